@@ -1,0 +1,141 @@
+"""Reading sound: files in any common format, and the pipes of a Kaldi wav.scp."""
+
+import io
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import ArrayLike, NDArray
+
+from fewsound.errors import FewsoundError
+
+Samples = NDArray[np.float32]
+
+FULL_SCALE = 32768
+SUFFIXES = frozenset(
+    {".aif", ".aifc", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".raw", ".sph", ".wav", ".wv1", ".wv2"}
+)
+
+
+def is_pipe(location: str) -> bool:
+    return location.endswith("|")
+
+
+@contextmanager
+def open_bytes(location: str) -> Iterator[BinaryIO]:
+    """The encoded sound at a wav.scp location: a file, or the output of a command that ends in `|`."""
+    if is_pipe(location):
+        command = ["bash", "-o", "pipefail", "-c", location[:-1]]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode:
+            reason = done.stderr.decode(errors="replace").strip()
+            raise FewsoundError(f"{location}: the command failed with status {done.returncode}: {reason}")
+        yield io.BytesIO(done.stdout)
+    elif not Path(location).is_file():
+        raise FewsoundError(f"{location}: no such file")
+    else:
+        with Path(location).open("rb") as stream:
+            yield stream
+
+
+def read(location: str) -> tuple[Samples, int]:
+    """Mono samples in [-1, 1], and their rate."""
+    with open_bytes(location) as stream:
+        return _decode(stream, location)
+
+
+def duration(stream: BinaryIO, location: str) -> float:
+    """Seconds of sound, from the header where libsndfile can read it."""
+    stream.seek(0)
+    try:
+        with soundfile.SoundFile(_path_or_stream(stream), **_headerless(location)) as sound:
+            if sound.frames:
+                return sound.frames / sound.samplerate
+    except soundfile.LibsndfileError:
+        pass
+    samples, rate = _decode(stream, location)
+    return len(samples) / rate
+
+
+def _decode(stream: BinaryIO, location: str) -> tuple[Samples, int]:
+    stream.seek(0)
+    try:
+        samples, rate = soundfile.read(_path_or_stream(stream), dtype="float32", **_headerless(location))
+    except soundfile.LibsndfileError:
+        stream.seek(0)
+        samples, rate = _decode_with_ffmpeg(stream, location)
+    if not len(samples):
+        raise FewsoundError(f"{location}: holds no samples")
+    if not np.isfinite(samples).all():
+        raise FewsoundError(f"{location}: holds samples that are NaN or infinite")
+    return (samples if samples.ndim == 1 else _mix(samples)), rate
+
+
+def _path_or_stream(stream: BinaryIO) -> BinaryIO | str:
+    """A file's path, which libsndfile reads without calling back into Python, or else the stream."""
+    return getattr(stream, "name", stream)
+
+
+def _headerless(location: str) -> dict[str, Any]:
+    """What a .raw file cannot say of itself. As in RWCP, its folder gives the rate: 16khz, 48khz."""
+    path = Path(location)
+    if path.suffix.lower() != ".raw":
+        return {}
+    rate = re.fullmatch(r"(\d+)khz", path.parent.name.lower())
+    if not rate:
+        raise FewsoundError(f"{location}: a .raw file must lie in a folder named for its rate, such as 16khz")
+    return {"samplerate": int(rate[1]) * 1000, "channels": 1, "subtype": "PCM_16", "endian": "LITTLE"}
+
+
+def _decode_with_ffmpeg(stream: BinaryIO, location: str) -> tuple[Samples, int]:
+    """For what libsndfile cannot decode: shortened SPHERE and M4A."""
+    import av
+
+    try:
+        with av.open(stream, mode="r") as container:
+            to_float = av.AudioResampler(format="fltp")
+            frames = [part for frame in container.decode(audio=0) for part in to_float.resample(frame)]
+        rate = frames[0].sample_rate
+        return np.concatenate([frame.to_ndarray() for frame in frames], axis=1, dtype=np.float32).T, rate
+    except (av.FFmpegError, IndexError, OSError):
+        raise FewsoundError(f"{location}: is empty, damaged, or not in a supported audio format") from None
+
+
+def _mix(channels: Samples) -> Samples:
+    """The mean of the columns; a matrix product does that ten times as fast as `mean`."""
+    return channels @ np.full(channels.shape[1], 1 / channels.shape[1], np.float32)
+
+
+def as_mono(samples: ArrayLike) -> Samples:
+    """A caller's array as mono floats. Integers are full scale; the shorter of two axes holds the channels."""
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)):
+        raise FewsoundError(f"samples must be a 1- or 2-D float, int16 or int32 array, not {array.dtype} {array.shape}")
+    if array.dtype.kind == "i":
+        array = array / -np.iinfo(array.dtype).min
+    floats = np.asarray(array, np.float32)
+    if not np.isfinite(floats).all():
+        raise FewsoundError("samples hold NaN or infinite values")
+    return floats if floats.ndim == 1 else _mix(floats if len(floats) > floats.shape[1] else floats.T)
+
+
+def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
+    return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
+
+
+def sound_span(samples: Samples) -> tuple[int, int]:
+    """Start and end of a clip without the digital silence that pads it; all of it, if all is silent."""
+    audible = np.abs(samples) >= 0.5 / FULL_SCALE
+    return int(audible.argmax()), len(samples) - int(audible[::-1].argmax())
+
+
+def write(path: Path, samples: Samples, rate: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as stream:
+        soundfile.write(stream, samples, rate, subtype="PCM_16", format="WAV")
