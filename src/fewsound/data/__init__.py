@@ -1,0 +1,1 @@
+"""Clips, the ways to list them, and their splits."""

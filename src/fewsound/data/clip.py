@@ -1,0 +1,60 @@
+"""One utterance of a Kaldi data directory."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewsound.errors import FewsoundError
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A recording, or a segment of one.
+
+    `group` is Kaldi's speaker: clips of one group stay on one side of a split. `fold` is the fold in which
+    the clip is tested. `seconds` and `digest` describe the sound, and are filled in by `inventory`.
+    """
+
+    id: str
+    audio: str
+    group: str
+    label: str = ""
+    fold: str = ""
+    recording: str = ""
+    segment: tuple[float, float] | None = None
+    seconds: float = 0.0
+    digest: str = ""
+
+
+def classes_of(clips: Iterable[Clip]) -> list[str]:
+    return sorted({clip.label for clip in clips})
+
+
+def class_numbers(clips: Iterable[Clip], classes: Sequence[str]) -> list[int]:
+    numbers = {label: number for number, label in enumerate(classes)}
+    return [numbers[clip.label] for clip in clips]
+
+
+def file_clip(
+    path: Path, name: str, group: str = "", label: str = "", fold: str = "", segment: tuple[float, float] | None = None
+) -> Clip:
+    """The clip for an audio file. Its id is `name`, behind its group unless it starts with that already."""
+    location = str(path)
+    if location.endswith("|") or location != location.strip() or re.search(r"[\n\r\ud800-\udfff]", location):
+        raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name; rename the file")
+    recording, group = as_key(name), as_key(group)
+    key = recording if recording.startswith(group) else f"{group}-{recording}"
+    if segment:
+        key += f"-{segment[0]:.3f}-{segment[1]:.3f}"
+    return Clip(key, location, group or key, " ".join(label.split()), fold, recording if segment else "", segment)
+
+
+def as_key(text: str, also: str = "") -> str:
+    """`text` as a Kaldi key: blanks, control characters and the character class `also` become =XX."""
+    return re.sub(rf"[\s\x00-\x1f\x7f{also}]", lambda match: f"={ord(match[0]):02X}", text)
+
+
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

@@ -1,0 +1,53 @@
+"""Finding audio in folder trees."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fewsound import audio
+from fewsound.data.clip import Clip, file_clip
+from fewsound.errors import FewsoundError, refuse_all
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """Every file under `root`, in a fixed order, through links, without hidden files and archive litter."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        folders[:] = sorted(
+            name for name in folders if not name.startswith((".", "__MACOSX")) and not _loops(here, name)
+        )
+        yield from (here / name for name in sorted(files) if not name.startswith("."))
+
+
+def _loops(folder: Path, name: str) -> bool:
+    return (folder / name).is_symlink() and folder.resolve().is_relative_to((folder / name).resolve())
+
+
+def audio_files(root: Path) -> list[Path]:
+    return [path for path in walk(root) if path.suffix.lower() in audio.SUFFIXES]
+
+
+def by_stem(root: Path) -> dict[str, Path]:
+    """The audio under `root` by lower-case name without suffix, for a corpus whose names are unique."""
+    return {path.stem.lower(): path for path in audio_files(root)}
+
+
+def unlabelled(root: Path) -> list[Clip]:
+    return [file_clip(path, path.relative_to(root).as_posix()) for path in audio_files(root)]
+
+
+def class_folders(root: Path) -> list[Clip]:
+    """Clips labelled by the folder directly under `root` that holds them."""
+    paths = [path.relative_to(root) for path in audio_files(root)]
+    refuse_all(f"audio in {root} outside any class folder", [str(path) for path in paths if len(path.parts) == 1])
+    names = {path.parts[0] for path in paths}
+    if names and all(re.fullmatch(r"fold\W?_?\d+|train(ing)?|test(ing)?|val(id)?|dev", name.lower()) for name in names):
+        raise FewsoundError(
+            f"the folders in {root} look like splits, not classes; give a CSV with path, label and fold"
+        )
+    return [file_clip(root / path, path.as_posix(), label=path.parts[0]) for path in paths]

@@ -1,0 +1,127 @@
+"""Folds, few-shot draws and validation clips. All are functions of the clips and a seed alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+from fewsound.data.clip import Clip, classes_of, natural_order
+from fewsound.errors import FewsoundError, refuse_all
+from fewsound.hashing import derive_seed, fingerprint
+
+TRAIN_ONLY = "train"  # the fold of clips that are never tested
+OWN_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The clips of one run. `valid` is the part of `train` that a schedule may hold out."""
+
+    train: Sequence[Clip]
+    valid: Sequence[Clip]
+    test: Sequence[Clip]
+
+    @property
+    def classes(self) -> list[str]:
+        return classes_of(self.train)
+
+    @property
+    def fitted(self) -> list[Clip]:
+        """`train` without `valid`."""
+        held = {clip.id for clip in self.valid}
+        return [clip for clip in self.train if clip.id not in held]
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Fingerprints of the parts that different jobs depend on."""
+        return {
+            "train_audio": fingerprint([(clip.id, clip.digest) for clip in self.train]),
+            "train_labels": fingerprint([clip.label for clip in self.train], [clip.id for clip in self.valid]),
+            "test_audio": fingerprint([(clip.id, clip.digest) for clip in self.test]),
+            "test_labels": fingerprint([(clip.label, clip.group) for clip in self.test]),
+        }
+
+    def roles(self) -> dict[str, str]:
+        sides = {"train": self.train, "valid": self.valid, "test": self.test}
+        return {clip.id: role for role, clips in sides.items() for clip in clips}
+
+
+def shuffled(clips: Iterable[Clip], *seed: object, key: Callable[[Clip], str] = lambda clip: clip.id) -> list[Clip]:
+    """A random order in which adding or removing a clip does not move the others."""
+    multiplier = derive_seed(*seed) | 1
+    return sorted(clips, key=lambda clip: _number(key(clip)) * multiplier % 2**60)
+
+
+@cache
+def _number(name: str) -> int:
+    return derive_seed(name)
+
+
+def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
+    members = defaultdict(list)
+    for clip in clips:
+        members[getattr(clip, field)].append(clip)
+    return members
+
+
+def hold_out(clips: Sequence[Clip], quota: Callable[[int], int], *seed: object) -> list[Clip]:
+    """Random whole groups of each class: at most `quota(n)` of its n clips."""
+    held = []
+    for members in grouped(shuffled(clips, *seed, key=lambda clip: clip.group), "label").values():
+        room = quota(len(members))
+        for group in grouped(members, "group").values():
+            if len(group) <= room:
+                held += group
+                room -= len(group)
+    return sorted(held, key=lambda clip: clip.id)
+
+
+def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> list[Clip]:
+    """Keep the clips' own folds; or test `test_share` of each class; or else deal the groups into five folds."""
+    if any(clip.fold for clip in clips):
+        refuse_all("clips without a fold, where others have one", [clip.id for clip in clips if not clip.fold])
+        groups = grouped(clips, "group")
+        straddling = [name for name, members in groups.items() if len({clip.fold for clip in members}) > 1]
+        refuse_all("groups in more than one fold, which would be both trained on and tested", straddling)
+        return list(clips)
+    if test_share is not None:
+        tested = {clip.id for clip in hold_out(clips, lambda n: min(round(test_share * n), n - 1), seed, "test")}
+        return [replace(clip, fold="1" if clip.id in tested else TRAIN_ONLY) for clip in clips]
+    folds = _deal(clips, seed)
+    return [replace(clip, fold=folds[clip.group]) for clip in clips]
+
+
+def _deal(clips: Sequence[Clip], seed: int) -> dict[str, str]:
+    """Give each group, largest first, to the fold that has fewest clips of its classes."""
+    groups = grouped(shuffled(clips, seed, "folds", key=lambda clip: clip.group), "group")
+    if len(groups) < 2:
+        raise FewsoundError("all clips have one group (speaker or recording), so none can be held out for testing")
+    counts: dict[str, Counter[str]] = {str(number + 1): Counter() for number in range(min(OWN_FOLDS, len(groups)))}
+    folds = {}
+    for name, members in sorted(groups.items(), key=lambda item: -len(item[1])):
+        labels = [clip.label for clip in members]
+        loads = {fold: (sum(count[label] for label in labels), count.total()) for fold, count in counts.items()}
+        folds[name] = min(loads, key=loads.__getitem__)
+        counts[folds[name]].update(labels)
+    return folds
+
+
+def tested_folds(clips: Iterable[Clip]) -> list[str]:
+    return sorted({clip.fold for clip in clips} - {TRAIN_ONLY}, key=natural_order)
+
+
+def draw(clips: Sequence[Clip], fold: str, shots: int | None, repeat: int, valid_share: float, seed: int) -> Draw:
+    """Take `shots` clips a class (None: all) from outside `fold`. A larger draw contains a smaller one."""
+    train = [clip for clip in clips if clip.fold != fold]
+    if shots is not None:
+        by_class = grouped(shuffled(train, seed, fold, repeat), "label")
+        short = [f"{label} has {len(members)}" for label, members in sorted(by_class.items()) if len(members) < shots]
+        refuse_all(f"classes with too few training clips for --shots {shots} in fold {fold}", short)
+        train = sorted((clip for members in by_class.values() for clip in members[:shots]), key=lambda clip: clip.id)
+    classes = classes_of(train)
+    if len(classes) < 2:
+        raise FewsoundError(f"fold {fold} leaves fewer than two classes to train on")
+    valid = hold_out(train, lambda n: int(valid_share * n + 1e-9), seed, fold, repeat, "valid")
+    if 2 * len(classes_of(valid)) <= len(classes):
+        valid = []  # too few classes are represented to steer a schedule
+    return Draw(train, valid, [clip for clip in clips if clip.fold == fold])
