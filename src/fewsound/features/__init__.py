@@ -1,0 +1,1 @@
+"""What the networks read: filterbanks or waveforms, stored as Kaldi archives."""

@@ -1,0 +1,55 @@
+"""From clips to the matrices that networks read."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fewsound import audio
+from fewsound.data.clip import Clip
+from fewsound.data.splits import grouped
+from fewsound.errors import FewsoundError, refuse_all
+from fewsound.features.filterbank import filterbank
+from fewsound.features.options import FrontEnd, Waveform
+from fewsound.hashing import derive_seed
+
+
+@dataclass(frozen=True)
+class Features:
+    """A clip's whole matrix. Rows `first` to `last` hold the sound; those outside are digital silence."""
+
+    matrix: NDArray[np.float32]
+    first: int
+    last: int
+
+
+def extract(samples: audio.Samples, rate: int, front_end: FrontEnd, seed: int = 0) -> Features:
+    """There is always at least one row: a clip shorter than a frame is padded with zeros."""
+    samples = audio.resample(samples, rate, front_end.sample_frequency)
+    shortest = 1 if isinstance(front_end, Waveform) else max(front_end.length, front_end.shift)
+    if len(samples) < shortest:
+        samples = np.pad(samples, (0, shortest - len(samples)))
+    start, end = audio.sound_span(samples)
+    if isinstance(front_end, Waveform):
+        return Features(samples[:, None], start, end)
+    matrix = filterbank(front_end)(torch.from_numpy(samples), torch.Generator().manual_seed(seed)).numpy()
+    first = min(start // front_end.shift, len(matrix) - 1)
+    return Features(matrix, first, min(-(-end // front_end.shift), len(matrix)))
+
+
+def extract_clips(clips: Iterable[Clip], front_end: FrontEnd) -> Iterator[tuple[Clip, Features]]:
+    """Decode each recording once. Dither is seeded by the clip's content, so features repeat exactly."""
+    problems = []
+    for location, members in grouped(clips, "audio").items():
+        try:
+            samples, rate = audio.read(location)
+        except FewsoundError as error:
+            problems.append(str(error))
+            continue
+        for clip in members:
+            start, end = clip.segment or (0, -1)
+            part = samples[round(start * rate) : None if end == -1 else round(end * rate)]
+            yield clip, extract(part, rate, front_end, derive_seed(clip.digest))
+    refuse_all("audio that cannot be read", problems)

@@ -1,0 +1,132 @@
+"""Kaldi's log-mel filterbank, vectorised in torch."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from fewsound import audio
+from fewsound.errors import FewsoundError
+from fewsound.features.options import FbankOptions
+
+EPSILON = torch.finfo(torch.float32).eps
+CPU_BLOCK = 1 << 17  # samples transformed at a time, so that the intermediates stay in cache
+GPU_BLOCK = 1 << 24
+
+
+def fbank(samples: ArrayLike, rate: float, **options: Any) -> NDArray[np.float32]:
+    """What Kaldi's compute-fbank-feats gives for the same audio at 16 bits: an array [frames, bands].
+
+    `samples` are floats in [-1, 1]. Options have Kaldi's names, with underscores, and Kaldi's defaults,
+    except for num_mel_bins=40, dither=0 and sample_frequency=rate.
+    """
+    settings = FbankOptions.parse({"sample_frequency": rate, "num_mel_bins": 40, "dither": 0} | options, "fbank")
+    waveform = audio.resample(audio.as_mono(samples), rate, settings.sample_frequency)
+    return filterbank(settings)(torch.from_numpy(np.require(waveform, requirements=["C", "W"]))).numpy()
+
+
+class Filterbank:
+    """Maps waveforms [..., samples] in [-1, 1] to features [..., frames, columns], on the waveforms' device."""
+
+    def __init__(self, options: FbankOptions) -> None:
+        self.options = options
+        self.window = _window(options) * audio.FULL_SCALE
+        self.mel = _mel_weights(options)
+
+    def __call__(self, waveforms: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        frames = self._frames(waveforms)
+        features = waveforms.new_empty(*frames.shape[:-1], self.options.columns)
+        if not features.numel():
+            return features
+        block = CPU_BLOCK if waveforms.is_cpu else GPU_BLOCK
+        step = max(1, block // (self.options.fft_size * frames.shape[:-2].numel()))
+        padded = waveforms.new_zeros(*frames[..., :step, :].shape[:-1], self.options.fft_size)
+        for part, out in zip(frames.split(step, -2), features.split(step, -2), strict=True):
+            out.copy_(self._transform(part, padded[..., : part.shape[-2], :], generator))
+        return features - features.mean(-2, keepdim=True) if self.options.subtract_mean else features
+
+    def _frames(self, waveforms: Tensor) -> Tensor:
+        """A view of overlapping frames. Unless edges are snipped, frames that reach outside see a reflection."""
+        length, shift, total = self.options.length, self.options.shift, waveforms.shape[-1]
+        count = 1 + (total - length) // shift if self.options.snip_edges else (total + shift // 2) // shift
+        if count <= 0:
+            return waveforms.new_empty(*waveforms.shape[:-1], 0, length)
+        if not self.options.snip_edges:
+            index = (torch.arange((count - 1) * shift + length) + (shift // 2 - length // 2)) % (2 * total)
+            waveforms = waveforms[..., torch.minimum(index, 2 * total - 1 - index)]
+        return waveforms.unfold(-1, length, shift)
+
+    def _transform(self, frames: Tensor, padded: Tensor, generator: torch.Generator | None) -> Tensor:
+        options = self.options
+        if options.dither:
+            noise = torch.randn(frames.shape, generator=generator, device=frames.device)
+            frames = torch.add(frames, noise, alpha=options.dither / audio.FULL_SCALE, out=noise)
+        if options.remove_dc_offset:
+            frames = frames - frames.mean(-1, keepdim=True)
+        shaped = padded[..., : options.length]
+        torch.sub(frames[..., 1:], frames[..., :-1], alpha=options.preemphasis_coefficient, out=shaped[..., 1:])
+        torch.mul(frames[..., 0], 1 - options.preemphasis_coefficient, out=shaped[..., 0])
+        shaped.mul_(self.window.to(frames.device))
+        squares = torch.view_as_real(torch.fft.rfft(padded)).square_()
+        power = squares[..., 0] + squares[..., 1]
+        bands = (power if options.use_power else power.sqrt_()) @ self.mel.to(frames.device)
+        if options.use_log_fbank:
+            bands.clamp_min_(EPSILON).log_()
+        if not options.use_energy:
+            return bands
+        energy = (frames * audio.FULL_SCALE if options.raw_energy else shaped).square().sum(-1, keepdim=True)
+        energy = energy.clamp_min(max(EPSILON, options.energy_floor)).log()
+        return torch.cat([bands, energy] if options.htk_compat else [energy, bands], -1)
+
+
+@lru_cache(maxsize=16)
+def filterbank(options: FbankOptions) -> Filterbank:
+    return Filterbank(options)
+
+
+def _window(options: FbankOptions) -> Tensor:
+    angle = torch.linspace(0, 2 * math.pi, options.length, dtype=torch.float64)
+    hann, blackman = 0.5 - 0.5 * angle.cos(), options.blackman_coeff
+    return {
+        "povey": hann**0.85,
+        "hanning": hann,
+        "hamming": 0.54 - 0.46 * angle.cos(),
+        "sine": (angle / 2).sin(),
+        "rectangular": torch.ones_like(angle),
+        "blackman": blackman - 0.5 * angle.cos() + (0.5 - blackman) * (2 * angle).cos(),
+    }[options.window_type].float()
+
+
+def _mel(hertz: ArrayLike) -> NDArray[np.float32]:
+    """Rounded to float32 at each step where Kaldi rounds, so that the triangles have the same weights."""
+    ratio = 1 + np.asarray(hertz, np.float32) / np.float32(700)
+    return np.float32(1127) * np.log(ratio, dtype=np.float64).astype(np.float32)
+
+
+def _mel_weights(options: FbankOptions) -> Tensor:
+    """Triangles [FFT bins, bands], evenly spaced and linear on the mel scale."""
+    low, high = _mel([options.low_freq, options.top_freq])
+    edges = low + np.arange(options.num_mel_bins + 2, dtype=np.float32) * ((high - low) / (options.num_mel_bins + 1))
+    if options.vtln_warp != 1:
+        edges = _mel(_warp(700 * np.expm1(edges / np.float64(1127)), options))
+    bins = _mel(np.arange(options.fft_size // 2 + 1) * (options.sample_frequency / options.fft_size))[:, None]
+    left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+    weights = np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clip(min=0)
+    weights[-1] = 0  # Kaldi leaves out the Nyquist bin
+    if not weights.any(0).all():
+        raise FewsoundError(f"{options.num_mel_bins} mel bins leave some empty: use fewer, or a longer frame")
+    return torch.from_numpy(weights)
+
+
+def _warp(hertz: NDArray[np.float64], options: FbankOptions) -> NDArray[np.float64]:
+    """Kaldi's vocal-tract warp: a straight line in the middle, bent so that both ends stay in place."""
+    warp = options.vtln_warp
+    top = options.vtln_high + (options.sample_frequency / 2 if options.vtln_high < 0 else 0)
+    knots = np.array([options.low_freq, options.vtln_low * max(1, warp), top * min(1, warp), options.top_freq])
+    if not (np.diff(knots) > 0).all():
+        raise FewsoundError("vtln-low and vtln-high must lie in order between low-freq and high-freq")
+    return np.interp(hertz, knots, knots / [1, warp, warp, 1])
