@@ -1,0 +1,1 @@
+"""Training loops. Each is seeded, and resumes exactly from its checkpoint."""

@@ -1,0 +1,91 @@
+"""Between-class learning: the training method of EnvNet-v2."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fewsound.hashing import derive_seed
+from fewsound.models.network import Network
+from fewsound.training.augment import BetweenClassSampler
+from fewsound.training.checkpoint import Checkpoint, require_finite
+from fewsound.training.settings import BetweenClassSettings
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def seeded(*parts: object) -> Iterator[None]:
+    """Seed torch's global generators, which initialisers and dropout use, for the length of a block."""
+    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        torch.manual_seed(derive_seed(*parts))
+        yield
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    """The type that convolutions train in: 16 bits wherever the hardware has them. Weights stay float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    features = torch.cpu.get_capabilities()
+    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+
+
+class BetweenClassTrainer:
+    """Nesterov SGD on the KL loss. Frozen layers keep their weights and batch-norm statistics."""
+
+    def __init__(self, network: Network, sampler: BetweenClassSampler, settings: BetweenClassSettings, frozen: int):
+        self.network, self.sampler, self.settings = network, sampler, settings
+        network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.hidden[:frozen].requires_grad_(False).eval()
+        trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+        self.optimizer = torch.optim.SGD(
+            trained.values(),
+            settings.rate_at(1),
+            settings.momentum,
+            weight_decay=settings.weight_decay,
+            nesterov=True,
+            fused=True,
+        )
+        self.tensors = dict(network.state_dict())
+        for name, weight in trained.items():
+            self.tensors[f"velocity.{name}"] = self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(
+                weight
+            )
+        self.dtype = compute_dtype(network.device)
+        self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.dtype == torch.float16)
+
+    def step(self, size: int) -> Tensor:
+        """Train on one batch; return its summed loss and the count of right answers."""
+        network, settings = self.network, self.settings
+        inputs, targets = self.sampler.batch(size, network.output.out_features, settings.stretch, settings.gain_db)
+        with torch.autocast(network.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            logits = network(inputs)
+        loss = torch.nn.functional.kl_div(logits.float().log_softmax(1), targets, reduction="batchmean")
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return torch.stack([loss.detach() * size, (logits.argmax(1) == targets.argmax(1)).sum()])
+
+    def train(self, seed: int, checkpoint: Checkpoint) -> list[dict[str, float]]:
+        """Run the whole schedule and return a record of each epoch. An epoch has one mixture per clip."""
+        state: dict[str, Any] = {"history": []}
+        checkpoint.restore(self.tensors, state)
+        history, clips, epochs = state["history"], len(self.sampler), self.settings.epochs
+        sizes = [len(batch) for batch in torch.arange(clips).tensor_split(math.ceil(clips / self.settings.batch))]
+        for epoch in range(len(history) + 1, epochs + 1):
+            rate = self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(epoch)
+            with seeded(seed, epoch):
+                totals = torch.stack([self.step(size) for size in sizes]).sum(0)
+            require_finite([totals])
+            loss, accuracy = (totals / clips).tolist()
+            history.append({"epoch": epoch, "rate": rate, "loss": loss, "accuracy": 100 * accuracy})
+            log.info("epoch %d/%d: rate %.2g, loss %.3f, accuracy %.1f%%", epoch, epochs, rate, loss, 100 * accuracy)
+            checkpoint.save(self.tensors, state)
+        require_finite(self.tensors.values())
+        self.network.eval()
+        return history

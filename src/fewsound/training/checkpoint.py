@@ -1,0 +1,62 @@
+"""Saving and restoring a training loop."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from fewsound.errors import FewsoundError
+from fewsound.files import replacing
+
+log = logging.getLogger(__name__)
+
+SHORTEST_INTERVAL = 1.0  # seconds
+TIME_SHARE = 0.02  # the most time that saving may take
+
+
+class Checkpoint:
+    """A loop's tensors and JSON state in one file. Without a path, nothing is saved.
+
+    No random state is kept: loops derive their seeds from the position that the state records.
+    """
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        self.due = time.monotonic() + SHORTEST_INTERVAL
+
+    def restore(self, tensors: Mapping[str, Tensor], state: dict[str, Any]) -> None:
+        """Overwrite `tensors` and `state` in place, if there is something to resume from."""
+        if self.path is None or not self.path.exists():
+            return
+        try:
+            with safe_open(self.path, "pt") as saved:
+                values = {name: saved.get_tensor(name) for name in tensors}
+                state.update(json.loads(saved.metadata()["state"]))
+        except (SafetensorError, ValueError):
+            log.warning("the checkpoint is damaged; starting this job again")
+            return
+        for name, tensor in tensors.items():
+            tensor.detach().copy_(values[name])
+        log.warning("resuming from the checkpoint")
+
+    def save(self, tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
+        """Save, unless the last save is too recent."""
+        started = time.monotonic()
+        if self.path is None or started < self.due:
+            return
+        require_finite(tensors.values())
+        with replacing(self.path) as temporary:
+            plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+            save_file(plain, temporary, {"state": json.dumps(state)})
+        self.due = started + max(SHORTEST_INTERVAL, (time.monotonic() - started) / TIME_SHARE)
+
+
+def require_finite(tensors: Iterable[Tensor]) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors):
+        raise FewsoundError("training diverged: values became NaN or infinite. Lower the learning rate with --config")

@@ -1,0 +1,98 @@
+"""One layer of a deep belief network: a restricted Boltzmann machine trained by CD-1."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fewsound.features.frames import FrameStream
+from fewsound.hashing import derive_seed
+from fewsound.models.dnn import Layer, propagate, random_weights
+from fewsound.training.checkpoint import Checkpoint
+from fewsound.training.frame_loop import run_epoch
+from fewsound.training.settings import RbmSettings
+
+log = logging.getLogger(__name__)
+
+EXPLOSION = 2.0  # the most that a reconstruction's size may exceed the data's
+PARAMETERS = ("weight", "hidden_bias", "visible_bias")
+
+
+class Rbm:
+    """Sits on the fixed layers `below`. With none, its visible units are Gaussian; otherwise Bernoulli."""
+
+    def __init__(
+        self, visible: int, hidden: int, below: Sequence[Layer], settings: RbmSettings, seed: int, device: torch.device
+    ) -> None:
+        self.below, self.settings, self.seed = below, settings, seed
+        self.gaussian = not below
+        self.weight = random_weights(hidden, visible, derive_seed(seed, "weights")).to(device)
+        self.hidden_bias, self.visible_bias = torch.zeros(hidden, device=device), torch.zeros(visible, device=device)
+        self.parameters = [self.weight, self.hidden_bias, self.visible_bias]
+        self.velocities = [torch.zeros_like(parameter) for parameter in self.parameters]
+        names = [*PARAMETERS, *(f"velocity.{name}" for name in PARAMETERS)]
+        self.tensors = dict(zip(names, self.parameters + self.velocities, strict=True))
+        self.state: dict[str, Any] = {"rate": settings.gaussian_rate if self.gaussian else settings.rate, "history": []}
+        self.momentum = settings.momentum
+        self.generator = torch.Generator(device)
+        # The data's batch lies above the reconstruction's, so that one product gives the whole gradient.
+        self._visible = torch.empty(2 * settings.batch, visible, device=device)
+        self._hidden = torch.empty(2 * settings.batch, hidden, device=device)
+        self._sample = torch.empty(settings.batch, hidden, device=device)
+        self._signs = torch.tensor([1.0, -1.0], device=device).repeat_interleave(settings.batch)
+        self._views = (*self._visible.chunk(2), *self._hidden.chunk(2))
+
+    def reseed(self, seed: int) -> None:
+        self.generator.manual_seed(seed)
+
+    def step(self, frames: Tensor, labels: Tensor | None = None) -> Tensor:
+        """One update; returns the mean squared error of the reconstruction."""
+        data, reconstruction, positive, negative = self._views
+        data.copy_(propagate(frames, self.below))
+        torch.addmm(self.hidden_bias, data, self.weight.T, out=positive).sigmoid_()
+        sample = self._sample.uniform_(generator=self.generator).lt_(positive)
+        torch.addmm(self.visible_bias, sample, self.weight, out=reconstruction)
+        if not self.gaussian:
+            reconstruction.sigmoid_()
+        error = torch.nn.functional.mse_loss(reconstruction, data)[None]
+        if self.gaussian and self._exploding():
+            return error
+        torch.addmm(self.hidden_bias, reconstruction, self.weight.T, out=negative).sigmoid_().neg_()
+
+        rate, (weight_step, hidden_step, visible_step) = self.state["rate"], self.velocities
+        blend = {"beta": self.momentum, "alpha": rate / len(data)}
+        weight_step.addmm_(self._hidden.T, self._visible, **blend)
+        weight_step.add_(self.weight, alpha=-rate * self.settings.weight_decay)
+        hidden_step.addmv_(sample.add_(negative).T, self._signs[: len(data)], **blend)  # PDNN counts samples here
+        visible_step.addmv_(self._visible.T, self._signs, **blend)
+        for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
+            parameter.add_(velocity)
+        return error
+
+    def _exploding(self) -> bool:
+        """Kaldi's guard: shrink a model whose reconstruction outgrows the data, slow down, and skip the update."""
+        halves = self._visible.view(2, -1)
+        data, reconstruction = torch.linalg.vector_norm(halves, dim=1).tolist()
+        data = max(data, math.sqrt(halves.shape[1]))  # normalised frames have unit size, however quiet one batch is
+        if reconstruction <= EXPLOSION * data:
+            return False
+        for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
+            parameter.mul_(data / reconstruction)
+            velocity.zero_()
+        self.state["rate"] *= 0.9
+        log.info("the reconstruction is %.1f times the data: shrinking the weights", reconstruction / data)
+        return True
+
+    def train(self, stream: FrameStream, checkpoint: Checkpoint) -> list[dict[str, float]]:
+        """Run all epochs and return a record of each."""
+        checkpoint.restore(self.tensors, self.state)
+        settings, history = self.settings, self.state["history"]
+        for epoch in range(len(history) + 1, settings.epochs + 1):
+            self.momentum = settings.final_momentum if epoch >= settings.final_momentum_from else settings.momentum
+            (error,) = run_epoch(self, stream, settings, derive_seed(self.seed, epoch), checkpoint)
+            history.append({"epoch": epoch, "rate": self.state["rate"], "loss": error})
+            log.info("epoch %d/%d: reconstruction error %.4f", epoch, settings.epochs, error)
+        return history

@@ -1,0 +1,56 @@
+"""Hyper-parameters. The values, and what each means, are in conf/."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from fewsound.config import Config
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class FrameSampling(Config, frozen=True):
+    batch: PositiveInt
+    stride: PositiveInt
+    min_steps: PositiveInt
+    buffer_frames: int = Field(ge=10_000)
+
+    def epoch_frames(self, frames: int) -> int:
+        """How many frames an epoch draws from a corpus of `frames`."""
+        return max(frames // self.stride, self.min_steps * self.batch)
+
+
+class RbmSettings(FrameSampling, frozen=True):
+    epochs: PositiveInt
+    gaussian_rate: PositiveFloat
+    rate: PositiveFloat
+    momentum: Fraction
+    final_momentum: Fraction
+    final_momentum_from: PositiveInt
+    weight_decay: NonNegativeFloat
+
+
+class BackpropSettings(FrameSampling, frozen=True):
+    rate: PositiveFloat
+    momentum: Fraction
+    hold_epochs: NonNegativeInt
+    min_gain: NonNegativeFloat
+    blind_halvings: PositiveInt
+    max_epochs: PositiveInt
+
+
+class BetweenClassSettings(Config, frozen=True):
+    epochs: PositiveInt
+    rate: PositiveFloat
+    warmup_epochs: NonNegativeInt
+    drops: tuple[Fraction, ...]
+    batch: PositiveInt
+    momentum: float = Field(gt=0, lt=1)
+    weight_decay: NonNegativeFloat
+    stretch: float = Field(ge=1, le=4)
+    gain_db: NonNegativeFloat
+
+    def rate_at(self, epoch: int) -> float:
+        """The learning rate of an epoch, counted from 1."""
+        drops = 1 if epoch <= self.warmup_epochs else sum(epoch > share * self.epochs for share in self.drops)
+        return self.rate * 0.1**drops
