@@ -1,0 +1,75 @@
+"""The figures of the report."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fewsound.report.blocks import Picture
+from fewsound.report.papers import Published, freeze_sweeps, look_up
+from fewsound.report.tables import Summaries
+from fewsound.scoring.results import Cell, Run
+
+MOST_POINTS = 100
+
+
+def panels(figure: Figure, titles: Iterable[str], x: str, y: str, columns: int = 3) -> Iterator[Axes]:
+    """Fill a figure with one titled panel after another."""
+    titles = list(titles)
+    columns = min(columns, len(titles))
+    rows = -(-len(titles) // columns)
+    figure.set_size_inches(4.2 * columns, 3.2 * rows)
+    for number, title in enumerate(titles, 1):
+        axes = figure.add_subplot(rows, columns, number, xlabel=x, ylabel=y)
+        axes.set_title(title, fontsize=10)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        axes.grid(alpha=0.3)
+        yield axes
+        axes.legend(fontsize=8)
+
+
+def _picture(name: str, title: str, figure: Figure) -> Picture:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100)
+    return Picture(name, title, png.getvalue())
+
+
+def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
+    """Figure 3 of Lim et al., a panel for each source."""
+    sweeps = {cell: sweep for cell, sweep in freeze_sweeps(summaries).items() if len(sweep) > 1}
+    sources = list(dict.fromkeys(cell.pretrain for cell in sweeps))
+    if not sources:
+        return None
+    figure = Figure(layout="constrained")
+    for axes in panels(figure, sources, "frozen hidden layers", "CER %"):
+        for cell in (cell for cell in sweeps if cell.pretrain == axes.get_title()):
+            errors = [summary.cer.value if summary.cer else np.nan for summary in sweeps[cell]]
+            (line,) = axes.plot([summary.cell.frozen for summary in sweeps[cell]], errors, "o-", label=cell.size)
+            if cell.pretrain != "self" and (
+                best := look_up(published, "table3", cell.layers, cell.pretrain, cell.units)
+            ):
+                axes.axhline(best, color=line.get_color(), linestyle=":", label=f"{cell.size}, published best")
+    return _picture("frozen_layers", "CER by frozen layers (Figure 3 of Lim et al.)", figure)
+
+
+def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture:
+    """Figure 3 of Inoue and Goto: training accuracy, averaged over runs, for the least frozen cells."""
+    least = min(run.cell.frozen for run in curves)
+    methods: dict[Cell, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
+    for run, curve in curves.items():
+        if run.cell.frozen == least:
+            methods[replace(run.cell, pretrain="")][run.cell.pretrain].append(curve)
+    figure = Figure(layout="constrained")
+    titles = [f"{cell.network}, freeze {cell.freeze}, shots {cell.shots}" for cell in methods]
+    for axes, sources in zip(panels(figure, titles, "epoch", "training accuracy %"), methods.values(), strict=True):
+        for source, runs in sources.items():
+            mean = np.nanmean(list(zip_longest(*runs, fillvalue=np.nan)), axis=1)
+            bins = np.array_split(np.arange(len(mean)), min(len(mean), MOST_POINTS))
+            axes.plot([epochs.mean() + 1 for epochs in bins], [mean[epochs].mean() for epochs in bins], label=source)
+    return _picture("training_curves", "Training curves (Figure 3 of Inoue and Goto)", figure)

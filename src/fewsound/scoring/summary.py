@@ -1,0 +1,69 @@
+"""The runs of each cell, taken together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fewsound.scoring import intervals
+from fewsound.scoring.results import Cell, Run, Score
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The finished runs of a cell, by fold and repeat, out of `planned`."""
+
+    cell: Cell
+    planned: int
+    scores: Mapping[tuple[str, int], Score]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.scores) == self.planned
+
+    @cached_property
+    def cer(self) -> intervals.Estimate | None:
+        return intervals.error_rate(self._folds(self.scores)) if self.scores else None
+
+    def minus(self, baseline: "Summary") -> intervals.Estimate | None:
+        """The change in CER from `baseline`, over the runs that both have finished."""
+        shared = [run for run in self.scores if run in baseline.scores]
+        pairs = zip(self._folds(shared), baseline._folds(shared), strict=True)
+        differences = [(mine - theirs, groups) for (mine, groups), (theirs, _) in pairs]
+        return intervals.difference(differences) if shared else None
+
+    @cached_property
+    def answers(self) -> Counter[tuple[str, str]]:
+        return sum((score.answers for score in self.scores.values()), Counter())
+
+    def _folds(self, runs: Iterable[tuple[str, int]]) -> list[intervals.Fold]:
+        by_fold = defaultdict(list)
+        for run in runs:
+            by_fold[run[0]].append(self.scores[run])
+        return [(np.array([s.wrong for s in scores], float), scores[0].groups) for scores in by_fold.values()]
+
+
+def summarise(runs: Sequence[Run], scores: Mapping[Run, Score]) -> dict[Cell, Summary]:
+    finished: dict[Cell, dict[tuple[str, int], Score]] = defaultdict(dict)
+    for run, score in scores.items():
+        finished[run.cell][run.fold, run.repeat] = score
+    return {cell: Summary(cell, count, finished[cell]) for cell, count in Counter(run.cell for run in runs).items()}
+
+
+def gain_over_none(summary: Summary, summaries: Mapping[Cell, Summary]) -> intervals.Estimate | None:
+    baseline = summaries.get(replace(summary.cell, pretrain="none"))
+    return summary.minus(baseline) if baseline and baseline is not summary else None
+
+
+def chosen_on_validation(candidates: Sequence[Summary]) -> Summary | None:
+    """In each run, the candidate with fewest validation errors, then lowest loss. Test clips play no part."""
+    scores = {}
+    for run in candidates[0].scores:
+        rivals = [candidate.scores[run] for candidate in candidates if run in candidate.scores]
+        if len(rivals) > 1 and not rivals[0].valid_clips:
+            return None
+        if len(rivals) == len(candidates):
+            scores[run] = min(rivals, key=lambda score: (score.valid_errors, score.valid_loss))
+    return replace(candidates[0], scores=scores)
