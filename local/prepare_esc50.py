@@ -1,0 +1,48 @@
+#!/usr/bin/env python3
+"""ESC-50, in today's layout (audio/ and meta/esc50.csv) or the original one (a numbered folder per class)."""
+
+import re
+from pathlib import Path
+
+from fewsound.data.clip import Clip, file_clip
+from fewsound.data.download import Archive
+from fewsound.data.folders import audio_files, by_stem
+from fewsound.data.label_table import find_rows
+from fewsound.recipe.corpus import Corpus, Listing
+from fewsound.recipe.settings import CorpusSettings
+
+ARCHIVE = Archive("esc50", "https://github.com/karoldvl/ESC-50/archive/master.zip", "7771e4b9d86d0945acce719c7a59305a")
+LAYOUT = "meta/esc50.csv with audio/, or class folders such as '001 - Dog bark'"
+ORIGINAL = re.compile(r"/(?P<number>\d{3}) - (?P<label>[^/]+)/[1-5]-\d+-[A-Za-z]\.\w+$")
+# The original ESC-10 numbers its folders from 001; the original ESC-50 has these ten among its own.
+ESC10_FOLDERS = {"101", "102", "201", "202", "203", "301", "302", "409", "501", "502"}
+
+
+def esc_clips(root: Path, esc10: bool) -> list[Clip]:
+    if rows := find_rows(root, "esc50.csv", ("filename", "fold", "category", "esc10")):
+        files = by_stem(root)
+        wanted = [
+            (Path(row["filename"]).stem.lower(), row) for row in rows if not esc10 or row["esc10"].lower() == "true"
+        ]
+        return [_clip(files[stem], row["category"], row["fold"]) for stem, row in wanted if stem in files]
+    return [
+        _clip(path, match["label"], path.name[0])
+        for path in audio_files(root)
+        if (match := ORIGINAL.search(path.as_posix()))
+        and (esc10 if match["number"] < "100" else not esc10 or match["number"] in ESC10_FOLDERS)
+    ]
+
+
+def _clip(path: Path, label: str, fold: str) -> Clip:
+    """A name begins <fold>-<source recording>-, and takes of one source form a group."""
+    return file_clip(path, path.stem, "-".join(path.stem.split("-")[:2]), label, fold)
+
+
+def find(root: Path, settings: CorpusSettings) -> Listing:
+    return Listing("ESC-50", esc_clips(root, esc10=False), 2000)
+
+
+CORPUS = Corpus("esc50", LAYOUT, find, lambda settings: ARCHIVE)
+
+if __name__ == "__main__":
+    CORPUS.main()

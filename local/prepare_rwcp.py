@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+"""RWCP-SSD dry sources: the original tree of .raw files at either rate, or a copy converted to WAV."""
+
+import re
+from pathlib import Path
+
+from fewsound.data.clip import file_clip
+from fewsound.data.download import Archive
+from fewsound.data.folders import audio_files
+from fewsound.files import read_text
+from fewsound.recipe.corpus import Corpus, Listing
+from fewsound.recipe.settings import CorpusSettings
+
+CLIPS_PER_CLASS = 100
+ARCHIVE = Archive("rwcp", "https://www.openslr.org/resources/13/RWCP.tar.gz", md5=None)
+CLIP = re.compile(r"/(?P<label>[^/]+)/(?:(?P<rate>16|48)khz/)?(?P<number>\d{3})\.(?:raw|wav)$")
+
+
+def find(root: Path, settings: CorpusSettings) -> Listing:
+    classes = dict.fromkeys(re.sub(r"#.*", "", read_text(settings.rwcp_classes)).lower().split())
+    paths = {path: path.as_posix().lower() for path in audio_files(root)}
+    # The whole database also has the same sounds played into rooms, under other folders than drysrc.
+    dry = {path: name for path, name in paths.items() if "/drysrc/" in name and "/drysrc/scripts/" not in name}
+    copies: dict[str, dict[str, dict[str, Path]]] = {}
+    for path, name in (dry or paths).items():
+        if (match := CLIP.search(name)) and match["label"] in classes:
+            copies.setdefault(match["label"], {}).setdefault(match["rate"] or "", {})[match["number"]] = path
+    clips = []
+    for label, by_rate in copies.items():
+        # One rate for a class, so that no take is listed twice: the fullest copy, and 16 kHz among equals.
+        rate = max(by_rate, key=lambda rate: (len(by_rate[rate]), rate == "16"))
+        clips += [file_clip(path, f"{label}-{number}", label=label) for number, path in by_rate[rate].items()]
+    missing = [label for label in classes if label not in copies]
+    note = f"{len(copies)} of {len(classes)} classes" + (f", without {' '.join(missing)}" if missing else "")
+    return Listing("RWCP", clips, CLIPS_PER_CLASS * len(classes), note)
+
+
+LAYOUT = "<class>/16khz/NNN.raw, <class>/48khz/NNN.raw or <class>/NNN.wav, for the classes in conf/rwcp_classes.txt"
+CORPUS = Corpus("rwcp", LAYOUT, find, lambda settings: ARCHIVE, test_share=0.3, folds=1)
+
+if __name__ == "__main__":
+    CORPUS.main()

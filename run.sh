@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# The stages of every recipe. The scripts in egs/ name their corpus and call this one.
+# shellcheck disable=SC2034  # the options are read by name
+set -euo pipefail
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source=cmd.sh
+. "$root/cmd.sh"
+
+# Defaults. The empty ones come from conf/.
+recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config=''
+pretrain='' model='' layers='' units='' freeze=0 shots=all repeats=1 folds='' seed=0
+keep_models=false nj='' cmd=$train_cmd device=auto dry_run=false
+options=(recipe stage stop_stage work corpus data speech config pretrain model layers units freeze
+  shots repeats folds seed keep_models nj cmd device dry_run)
+
+usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
+       egs/CORPUS/run.sh [options]  rwcp, esc10, esc50 or urbansound8k
+Stages: 0 data, 1 features, 2 pre-training, 3 fine-tuning, 4 scoring, 5 report.
+A quoted list runs every combination.
+
+  --stage N, --stop-stage N   first and last stage (0, 5)
+  --work DIR                  where data/ and exp/ go (the folder of the recipe)
+  --corpus DIR                the target corpus; downloaded when not given
+  --data PATH                 own clips: class folders, a CSV or a Kaldi data directory
+  --pretrain "A B"            none self rm wsj librispeech color5 pcolor50 expcolor50 expcolor100,
+                              or a folder of unlabelled audio
+  --speech DIR                RM, WSJ or LibriSpeech; also RM_ROOT, WSJ_ROOT, LIBRISPEECH_ROOT
+  --model "M N"               dnn envnet2 se-envnet2 (dnn)
+  --layers "1 6"              hidden layers of the dnn
+  --units "256 2048"          units in each of them
+  --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (0)
+  --shots "1 8 all"           training clips per class (all)
+  --repeats N                 draws of training clips in each fold (1)
+  --folds "1 2"               folds to test on (every one)
+  --seed N                    of splits, draws and training (0)
+  --config FILE               YAML that replaces settings in conf/, such as conf/envnet2-cpu.yaml
+  --keep-models               keep the weights of every run, however large
+  --nj N                      parallel jobs (one per core, up to 4; 1 on a GPU)
+  --cmd CMD                   local, or a Kaldi launcher such as run.pl (see cmd.sh)
+  --device D                  auto, cpu, cuda or cuda:N (auto)
+  --dry-run                   list the jobs, and run nothing'
+
+# shellcheck source=utils/parse_options.sh
+. "$root/utils/parse_options.sh"
+parse_options "$@"
+if [[ -z $recipe ]]; then
+  if [[ -n $data ]]; then recipe=own; else recipe=demo; fi
+fi
+work=${work:-$root/egs/$recipe}
+if [[ -n $config && ! -e $config && -e $root/$config ]]; then config=$root/$config; fi
+
+# shellcheck source=path.sh
+. "$root/path.sh"
+arguments=("root=$root")
+for name in "${options[@]}"; do arguments+=("$name=${!name}"); done
+
+step() { python "$root/steps/$1.py" "${arguments[@]}"; }
+
+run_stage() {
+  if ((10#$stage <= $1 && $1 <= 10#$stop_stage)); then
+    echo "== Stage $1: $2"
+    step "$3"
+  fi
+}
+
+[[ $stage$stop_stage =~ ^[0-9]+$ ]] || refuse_option "--stage and --stop-stage take a number from 0 to 5"
+[[ $dry_run =~ ^(true|false)$ ]] || refuse_option "--dry-run takes true or false"
+step preflight
+if [[ $dry_run == true ]]; then exit 0; fi
+
+run_stage 0 "data and splits" prepare_data
+run_stage 1 "features" make_features
+run_stage 2 "pre-training" pretrain
+run_stage 3 "fine-tuning" finetune
+run_stage 4 "scoring" score
+run_stage 5 "report" report

@@ -1,0 +1,87 @@
+"""What is checked and said before any work: missing inputs, the list of jobs, the time needed."""
+
+from collections.abc import Sequence
+
+from fewsound.errors import FewsoundError
+from fewsound.recipe.estimate import seconds_needed, spoken
+from fewsound.recipe.job import Job
+from fewsound.recipe.launch import waves
+from fewsound.recipe.plan import Plan
+from fewsound.scoring.results import Run
+
+PRODUCTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
+STATES = {"done": "done", "stale": "redo", "missing": "to do"}
+
+
+def preflight(plan: Plan) -> None:
+    """Refuse at once what could not finish; for a dry run, list the jobs."""
+    options = plan.options
+    if options.stage == 0:
+        for dataset in plan.datasets.values():
+            if not dataset.generate and (root := dataset.locate()):
+                dataset.listing(root)
+    if options.dry_run:
+        _dry_run(plan)
+    elif options.stage > 0 and (stale := plan.stale_datasets):
+        problem = "out of date" if stale[0].record else "missing"
+        raise FewsoundError(f"{stale[0].folder} is {problem}: run from --stage 0")
+
+
+def require_stage(plan: Plan, stage: int) -> None:
+    """Refuse unless this stage and all before it are done, and name the first that is not."""
+    for earlier in range(1, stage + 1):
+        if lacking := [job for job in plan.jobs(earlier) if job.state() != "done"]:
+            raise FewsoundError(_lacking(plan, lacking))
+
+
+def finished_runs(plan: Plan, stage: int) -> list[Run]:
+    """The runs that stage 3 or 4 has finished. An interrupted grid may be reported; a stale one may not."""
+    jobs: dict[Run, Job] = dict(plan.models) if stage == 3 else dict(plan.scorers)
+    states = {run: job.state() for run, job in jobs.items()}
+    finished = [run for run, state in states.items() if state == "done"]
+    if not finished or "stale" in states.values():
+        require_stage(plan, stage)
+    if stage == 3:
+        require_stage(plan, 1)
+        if len(finished) < len(jobs):
+            print(f"{len(jobs) - len(finished)} of {len(jobs)} runs are not trained: run from --stage 2 to finish them")
+    elif unscored := [jobs[run] for run in jobs if states[run] != "done" and plan.models[run].state() == "done"]:
+        raise FewsoundError(_lacking(plan, unscored))
+    return finished
+
+
+def _lacking(plan: Plan, jobs: Sequence[Job]) -> str:
+    first = jobs[0]
+    problem = "out of date" if first.state() == "stale" else "missing"
+    others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
+    return f"{PRODUCTS[first.stage]} are {problem} ({plan.name(first)}{others}): run from --stage {first.stage}"
+
+
+def say_time_needed(plan: Plan) -> None:
+    options = plan.options
+    stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
+    todo = [wave for stage in stages for wave in waves(plan.jobs(stage), options)]
+    if todo and options.cmd == "local":
+        print(f"training is likely to take about {spoken(seconds_needed(todo))} on {todo[0].device}", flush=True)
+
+
+def _dry_run(plan: Plan) -> None:
+    prepared = not plan.stale_datasets
+    if not prepared:
+        plan.assume_unprepared()
+    for stage in range(plan.options.stage, plan.options.stop_stage + 1):
+        if stage == 5:
+            rows = [("", "exp/RESULTS.md, exp/report.html")]
+        elif stage == 0 or (stage == 1 and not prepared):
+            sets = plan.feature_sets if stage else plan.datasets.values()
+            state = "done" if prepared else "to do"
+            rows = [(state, item.folder.relative_to(plan.options.work).as_posix()) for item in sets]
+        else:
+            rows = [(STATES[job.state()] if prepared else "to do", plan.name(job)) for job in plan.jobs(stage)]
+        for state, name in rows:
+            print(f"stage {stage}  {state:5}  {name}")
+    print(f"{len(plan.jobs(2))} pre-training jobs and {len(plan.runs)} runs, under {plan.options.work}")
+    if prepared:
+        say_time_needed(plan)
+    else:
+        print("For an estimate of the time, prepare the data first with --stop-stage 0.")

@@ -1,0 +1,183 @@
+"""Stage 0: from a corpus to a Kaldi data directory under data/."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fewsound.data import kaldi_dir
+from fewsound.data.clip import Clip
+from fewsound.data.inventory import Cache, measure
+from fewsound.data.splits import grouped, tested_folds, with_folds
+from fewsound.errors import FewsoundError
+from fewsound.files import read_json, write_json
+from fewsound.hashing import fingerprint
+from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
+from fewsound.recipe.job import RECORD, Bench, Job
+from fewsound.recipe.options import Options
+from fewsound.recipe.provenance import provenance
+from fewsound.recipe.settings import CorpusSettings
+from fewsound.synthesis.generator import Generator, SynthesisSettings
+
+CACHE = "audio_cache.json"
+
+
+@dataclass(eq=False)
+class Generate(Job):
+    """Writes a generator's clips as class folders."""
+
+    stage, kind = 0, "generate/1"
+
+    folder: Path
+    generator: Generator
+    rate: int
+    settings: SynthesisSettings
+    seed: int
+
+    def inputs(self) -> dict[str, Any]:
+        return {"generator": self.generator.name, "rate": self.rate, "settings": self.settings, "seed": self.seed}
+
+    def run(self, bench: Bench) -> None:
+        self.generator.write(bench.out, self.rate, self.settings, self.seed)
+
+
+@dataclass(eq=False)
+class Dataset:
+    """A set of clips. It is the target of the experiment, or else pre-training data for `target`."""
+
+    name: str
+    corpus: Corpus
+    given: Path | None  # where the user says that the corpus is
+    options: Options
+    settings: CorpusSettings
+    target: Dataset | None = None
+    generate: Generate | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.options.work / "data" / self.name
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / RECORD)
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        if not self.record:
+            raise FewsoundError(f"{self.folder} has not been prepared: run from --stage 0")
+        return kaldi_dir.read_dir(self.folder)
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint([(clip.id, clip.digest) for clip in self.clips])
+
+    def locate(self) -> Path | None:
+        """The corpus: as given, as last prepared, or as downloaded. None if it has yet to be fetched or made."""
+        if self.generate:
+            return self.generate.folder if self.generate.state() == "done" else None
+        if self.given:
+            return self.given
+        if earlier := self.record.get("given"):
+            return Path(earlier)
+        if not self.corpus.archive:
+            raise FewsoundError(sold_corpus_help(self.corpus))
+        downloaded = self.options.downloads / self.corpus.archive(self.settings).name
+        return downloaded if downloaded.is_dir() else None
+
+    def listing(self, root: Path) -> Listing:
+        try:
+            return self.corpus.listing(root, self.settings)
+        except FewsoundError as error:
+            raise FewsoundError(f"{error}\n{sold_corpus_help(self.corpus)}" if self.corpus.sold else error) from None
+
+    def folds(self) -> list[str]:
+        """The folds that stage 0 will give, found without reading any audio."""
+        if root := self.locate():
+            return tested_folds(with_folds(self.listing(root).clips, self.corpus.test_share, self.options.seed))
+        return [str(number + 1) for number in range(self.corpus.folds)]
+
+    def prepare(self) -> None:
+        """Bring the data directory up to date, and say what it holds."""
+        root = self.locate()
+        if root is None and self.corpus.archive:
+            root = self.corpus.archive(self.settings).fetch(self.options.downloads)
+        assert root is not None
+        cache = self._cache()
+        try:
+            listing, source, clips = self._survey(root, cache)
+        finally:
+            write_json(self.folder / CACHE, {"audio": cache})
+        given = self.given or self.record.get("given")
+        record = {"fingerprint": source, "summary": str(listing), "given": given and str(given)}
+        if self._stored() != clips or not record.items() <= self.record.items():
+            (self.folder / RECORD).unlink(missing_ok=True)
+            tables = kaldi_dir.write_dir(self.folder, clips)
+            write_json(self.folder / RECORD, record | {"tables": tables, "seed": self.options.seed, **provenance()})
+        self.clips = clips
+        print(f"{listing}; {sum(clip.seconds for clip in clips) / 60:.1f} min, from {root}")
+        if fingerprint(clips) != source:
+            print(f"  {self.folder} was edited, and the edits stand; delete it to prepare it afresh")
+        if self.target is None:
+            copies = [same for same in grouped(clips, "digest").values() if len(grouped(same, "fold")) > 1]
+            if copies:
+                example = " and ".join(clip.id for clip in copies[0][:2])
+                print(f"  warning: {len(copies)} recordings have copies in different folds, such as {example}")
+
+    def is_current(self) -> bool:
+        """Whether `prepare` would leave the data directory as it is. A corpus that is gone cannot have changed."""
+        if not self.record:
+            return False
+        root = self.locate()
+        if root is None:
+            return self.generate is None
+        if not self.given and not root.exists():
+            return True
+        _, _, clips = self._survey(root, self._cache())
+        # Only stage 1 reads the audio, so a corpus that has merely moved leaves the later stages valid.
+        ignored: dict[str, Any] = {"audio": ""} if self.options.stage > 1 else {}
+        return [replace(clip, **ignored) for clip in clips] == [replace(clip, **ignored) for clip in self._stored()]
+
+    def _cache(self) -> Cache:
+        return read_json(self.folder / CACHE).get("audio", {})
+
+    def _stored(self) -> list[Clip]:
+        """The clips in the data directory; none if one of its tables has gone."""
+        tables = self.record.get("tables")
+        if not tables or not all((self.folder / name).exists() for name in tables):
+            return []
+        try:
+            return kaldi_dir.read_dir(self.folder)
+        except FewsoundError as error:
+            raise FewsoundError(f"{error}\nMend it, or delete {self.folder} and run from --stage 0") from None
+
+    def _survey(self, root: Path, cache: Cache) -> tuple[Listing, str, list[Clip]]:
+        """The corpus's listing and fingerprint, and the clips that the data directory should hold.
+
+        While the corpus is unchanged, those are the directory's own, so that a corrected label stays corrected.
+        """
+        listing = self.listing(root)
+        clips = measure(listing.clips, cache)
+        if self.target is None:
+            clips = with_folds(clips, self.corpus.test_share, self.options.seed)
+        elif not self.generate:
+            listing, clips = self._without_target(listing, clips, self.target)
+        source, stored = fingerprint(clips), self._stored()
+        if source == self.record.get("fingerprint") and stored and stored != clips:
+            clips = measure(stored, cache)
+        return listing, source, clips
+
+    @staticmethod
+    def _without_target(listing: Listing, clips: Sequence[Clip], target: Dataset) -> tuple[Listing, list[Clip]]:
+        """Pre-training is shared by all folds, so it may not hear any of the target's recordings."""
+        recordings = target._cache()
+        heard = {clip.digest for clip in target.clips}
+        heard |= {recordings[clip.audio][1] for clip in target.clips if clip.audio in recordings}
+        kept = [clip for clip in clips if clip.digest not in heard]
+        if not kept:
+            raise FewsoundError(f"{listing.title} holds only the clips to be tested; use --pretrain self instead")
+        if len(kept) < len(clips):
+            listing = replace(listing, note=f"left out {len(clips) - len(kept)} that are in the target corpus")
+        return listing, kept

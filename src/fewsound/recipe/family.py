@@ -1,0 +1,154 @@
+"""What the stages need from a kind of network, and the jobs that every kind shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from fewsound.data.kaldi_dir import write_table
+from fewsound.data.splits import Draw
+from fewsound.features.options import FrontEnd
+from fewsound.files import read_json, write_json
+from fewsound.hashing import derive_seed
+from fewsound.models.settings import WEIGHTS
+from fewsound.recipe.feature_set import FeatureSet
+from fewsound.recipe.job import Bench, Job, Workload
+from fewsound.recipe.options import Options
+from fewsound.recipe.settings import Settings
+from fewsound.scoring.results import Run
+
+if TYPE_CHECKING:
+    from fewsound.models.network import Network
+
+HISTORY = "history.json"
+POSTERIORS = "posteriors.json"
+History = list[dict[str, Any]]
+
+
+class Family:
+    """One value of --model."""
+
+    learns_unlabelled: ClassVar[bool]  # whether self, speech and folders can pre-train it
+
+    front_end: FrontEnd
+    sources: Sequence[str]  # the default of --pretrain
+    sizes: Sequence[tuple[str, int, int]]  # name, hidden layers and units of each
+    pooling: str
+    valid_share = 0.0
+
+    def __init__(self, name: str, options: Options, settings: Settings) -> None:
+        self.name, self.options = name, options
+        self.keep_bytes = settings.keep_megabytes * 2**20
+        self._shared: dict[Path, Job] = {}
+
+    def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
+        """The stage-2 jobs that a run starts from."""
+        raise NotImplementedError
+
+    def settings(self, job: FineTune) -> dict[str, Any]:
+        """The settings that fine-tuning depends on."""
+        raise NotImplementedError
+
+    def fit(self, job: FineTune, bench: Bench) -> tuple[Network, History]:
+        raise NotImplementedError
+
+    def workload(self, job: FineTune) -> Workload:
+        raise NotImplementedError
+
+    def shared(self, name: str, make: Callable[[Path], Job]) -> Job:
+        """The one job for a folder in exp/pretrain, however many runs ask for it."""
+        folder = self.options.work / "exp" / "pretrain" / name
+        if folder not in self._shared:
+            self._shared[folder] = make(folder)
+        return self._shared[folder]
+
+
+@dataclass(eq=False)
+class FineTune(Job):
+    """Stage 3: one run's model folder.
+
+    Large weights are dropped once the test clips are decoded, unless `pinned`; the job stays done
+    for as long as that decoding does.
+    """
+
+    stage, kind = 3, "finetune/1"
+
+    folder: Path
+    needs: Sequence[Job] = field()
+    family: Family
+    trial: Run
+    draw: Draw
+    features: FeatureSet
+    pinned: bool
+
+    @property
+    def seed(self) -> int:
+        return derive_seed(self.family.options.seed, self.trial.fold, self.trial.repeat)
+
+    @cached_property
+    def decode(self) -> Decode:
+        return Decode(self)
+
+    def inputs(self) -> dict[str, Any]:
+        return {
+            "front_end": self.family.front_end,
+            **self.family.settings(self),
+            "frozen": self.trial.cell.frozen,
+            "seed": [self.family.options.seed, self.trial.fold, self.trial.repeat],
+            "clips": [self.draw.digests["train_audio"], self.draw.digests["train_labels"]],
+        }
+
+    def workload(self) -> Workload:
+        return self.family.workload(self)
+
+    def run(self, bench: Bench) -> None:
+        from fewsound.models.store import Model
+
+        network, history = self.family.fit(self, bench)
+        Model(network, self.family.front_end, self.draw.classes).save(bench.out)
+        write_json(bench.out / HISTORY, {"epochs": history})
+        write_table(bench.out / "utt2role", {key: role for key, role in self.draw.roles().items() if role != "test"})
+
+    def execute(self, device: str = "cpu") -> None:
+        super().execute(device)
+        if self._may_drop((self.folder / WEIGHTS).stat().st_size):
+            self.decode.execute(device)
+            (self.folder / WEIGHTS).unlink()
+
+    def has(self, name: str, size: int) -> bool:
+        return super().has(name, size) or (name == WEIGHTS and self._may_drop(size) and self.decode.state() == "done")
+
+    def _may_drop(self, size: int) -> bool:
+        return not self.pinned and size > self.family.keep_bytes
+
+
+class Decode(Job):
+    """Stage 4: class probabilities of a run's validation and test clips. It never sees a test label."""
+
+    stage, kind = 4, "decode/1"
+
+    def __init__(self, model: FineTune) -> None:
+        self.model, self.folder, self.needs = model, model.folder.with_name("decode"), [model]
+
+    def inputs(self) -> dict[str, Any]:
+        return {"pooling": self.model.family.pooling, "clips": self.model.draw.digests["test_audio"]}
+
+    def run(self, bench: Bench) -> None:
+        import torch
+
+        from fewsound.models.store import Model
+
+        job = self.model
+        network = Model.load(job.folder).network.to(bench.device)
+        clips = [*job.draw.valid, *job.draw.test]
+        posteriors = {
+            clip.id: network.posterior(torch.from_numpy(rows.read()), job.family.pooling).tolist()
+            for clip, rows in zip(clips, job.features.rows(clips), strict=True)
+        }
+        write_json(bench.out / POSTERIORS, {"classes": job.draw.classes, "clips": posteriors})
+
+    def posteriors(self) -> dict[str, list[float]]:
+        return read_json(self.folder / POSTERIORS)["clips"]

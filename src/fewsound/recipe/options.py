@@ -1,0 +1,99 @@
+"""The options of run.sh, which hands them to each step as name=value."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from fewsound.config import Config
+
+
+def _words(value: Any) -> Any:
+    """A list is split as the shell would, but the path of a folder stands whole, blanks and all."""
+    if not isinstance(value, str):
+        return value
+    return [value] if "/" in value and Path(value).expanduser().is_dir() else shlex.split(value)
+
+
+def _count_or_all(least: int) -> BeforeValidator:
+    def convert(value: Any) -> Any:
+        if value != "all" and not (str(value).isdecimal() and int(value) >= least):
+            raise ValueError(f"'{value}' should be 'all' or a whole number from {least}")
+        return value
+
+    return BeforeValidator(convert)
+
+
+Words = BeforeValidator(_words)
+Unique = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+Blank = BeforeValidator(lambda value: value or None)
+Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Stage = Annotated[int, Field(ge=0, le=5)]
+Count = int | Literal["all"]
+
+_DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain layers units freeze shots folds repeats seed".split()  # noqa: SIM905
+
+
+class Options(Config, frozen=True):
+    """An empty list leaves the choice to the settings in conf/."""
+
+    root: Absolute
+    recipe: str
+    stage: Stage
+    stop_stage: Stage
+    work: Absolute
+    corpus: Annotated[Absolute | None, Blank]
+    data: Annotated[Absolute | None, Blank]
+    speech: Annotated[Absolute | None, Blank]
+    config: Annotated[Absolute | None, Blank]
+    pretrain: Annotated[tuple[str, ...], Words, Unique]
+    model: Annotated[tuple[str, ...], Words, Unique]
+    layers: Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Words, Unique]
+    units: Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Words, Unique]
+    freeze: Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Field(min_length=1), Words, Unique]
+    shots: Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Field(min_length=1), Words, Unique]
+    folds: Annotated[tuple[str, ...], Words, Unique]
+    repeats: PositiveInt
+    seed: NonNegativeInt
+    keep_models: bool
+    nj: Annotated[PositiveInt | None, Blank]
+    cmd: str = Field(min_length=1)
+    device: str = Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    dry_run: bool
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.stage > self.stop_stage:
+            raise ValueError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
+        if (self.recipe == "own") != bool(self.data):
+            raise ValueError("--data belongs to the top run.sh; a recipe in egs/ takes --corpus")
+        if self.corpus and self.recipe in ("own", "demo"):
+            raise ValueError("--corpus belongs to a recipe such as egs/esc10/run.sh; for your own clips use --data")
+        return self
+
+    @classmethod
+    def from_arguments(cls, arguments: Sequence[str]) -> Self:
+        return cls.parse({name: value for name, _, value in (word.partition("=") for word in arguments)}, "run.sh")
+
+    @classmethod
+    def _name(cls, path: list[str]) -> str:
+        return "--" + path[0].replace("_", "-") if path else ""
+
+    @property
+    def downloads(self) -> Path:
+        return Path(os.environ.get("FEWSOUND_DOWNLOADS") or self.root / "downloads").resolve()
+
+    @property
+    def command(self) -> str:
+        """A command, run in the checkout, that repeats this experiment."""
+        words = ["./run.sh" if self.data else f"egs/{self.recipe}/run.sh"]
+        for name in _DEFINE_THE_EXPERIMENT:
+            value = getattr(self, name)
+            if isinstance(value, Path) and value.is_relative_to(self.root):
+                value = value.relative_to(self.root)
+            if value not in (None, ()):
+                words += [self._name([name]), shlex.join(map(str, value)) if isinstance(value, tuple) else str(value)]
+        return shlex.join(words)

@@ -1,0 +1,142 @@
+"""From options and settings to the data sets, runs and jobs of an experiment."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+from fewsound.data import splits
+from fewsound.data.kaldi_dir import write_table
+from fewsound.errors import FewsoundError, suggest
+from fewsound.recipe.dataset import Dataset
+from fewsound.recipe.dnn_family import DnnFamily
+from fewsound.recipe.envnet_family import EnvNetFamily
+from fewsound.recipe.family import Family, FineTune
+from fewsound.recipe.feature_set import FeatureSet
+from fewsound.recipe.job import Job
+from fewsound.recipe.options import Count, Options
+from fewsound.recipe.score import ScoreRun
+from fewsound.recipe.settings import Settings
+from fewsound.recipe.sources import source_dataset, source_names, target_dataset
+from fewsound.scoring.results import Cell, Run
+
+FAMILIES: dict[str, type[Family]] = {"dnn": DnnFamily, "envnet2": EnvNetFamily, "se-envnet2": EnvNetFamily}
+
+
+class Plan:
+    """Making one checks the options and reads no audio. Its runs and jobs need stage 0's output."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.exp = options, options.work / "exp"
+        self.settings = Settings.load(options.root, options.recipe, options.config)
+        self.target = target_dataset(options, self.settings)
+        self.families = {name: self._family(name) for name in options.model or ["dnn"]}
+        if (options.layers or options.units) and "dnn" not in self.families:
+            raise FewsoundError("--layers and --units size the dnn; other networks take their size from --config")
+        self.datasets = {self.target.name: self.target}
+        self.cells: list[Cell] = []
+        self._features: dict[Path, FeatureSet] = {}
+        self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
+        self._draws: dict[tuple[str, Count, int, float], splits.Draw] = {}
+        for family in self.families.values():
+            self._add(family)
+
+    def _family(self, name: str) -> Family:
+        if name not in FAMILIES:
+            raise FewsoundError(f"--model: unknown model '{name}'. {suggest(name, FAMILIES)}")
+        return FAMILIES[name](name, self.options, self.settings)
+
+    def _add(self, family: Family) -> None:
+        options = self.options
+        sources = source_names(options.pretrain or family.sources, family)
+        for name, folder in ({"self": None} | sources).items():
+            dataset = self.target
+            if name not in ("none", "self"):
+                dataset = source_dataset(
+                    name, folder, int(family.front_end.sample_frequency), self.target, self.settings
+                )
+            features = FeatureSet(self.datasets.setdefault(dataset.name, dataset), family.front_end)
+            self._heard[family.name, name] = self._features.setdefault(features.folder, features)
+        for size, source, freeze, shots in product(family.sizes, sources, options.freeze, options.shots):
+            cell = Cell(family.name, *size, source, freeze, shots)
+            if cell.frozen > cell.layers:
+                raise FewsoundError(f"--freeze {freeze}: {cell.network} has only {cell.layers} hidden layers")
+            self.cells.append(cell)
+
+    @property
+    def feature_sets(self) -> Iterable[FeatureSet]:
+        return self._features.values()
+
+    @cached_property
+    def all_folds(self) -> list[str]:
+        return splits.tested_folds(self.target.clips)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """By repeat and fold, so that an interrupted grid has results for every cell."""
+        for fold in self.options.folds:
+            if fold not in self.all_folds:
+                raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
+        if not self.all_folds:
+            raise FewsoundError("no clips are left for testing: each class needs at least two")
+        order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
+        return [Run(cell, fold, repeat) for repeat, fold, cell in order]
+
+    def draw(self, run: Run) -> splits.Draw:
+        shots, share = run.cell.shots, self.families[run.cell.model].valid_share
+        key = (run.fold, shots, run.repeat, share)
+        if key not in self._draws:
+            count = None if shots == "all" else shots
+            self._draws[key] = splits.draw(self.target.clips, run.fold, count, run.repeat, share, self.options.seed)
+        return self._draws[key]
+
+    def save_draws(self) -> None:
+        """One file for all methods. Only a model folder says which training clips it held out for validation."""
+        draws = {f"fold{run.fold}_shots{run.cell.shots}_repeat{run.repeat}": self.draw(run) for run in self.runs}
+        for name, draw in draws.items():
+            sides = {clip.id: "train" for clip in draw.train} | {clip.id: "test" for clip in draw.test}
+            write_table(self.target.folder / "draws" / name, sides)
+
+    @cached_property
+    def models(self) -> dict[Run, FineTune]:
+        return {run: self._model(run) for run in self.runs}
+
+    @cached_property
+    def scorers(self) -> dict[Run, ScoreRun]:
+        return {run: ScoreRun(model) for run, model in self.models.items()}
+
+    def _model(self, run: Run) -> FineTune:
+        cell, draw, family = run.cell, self.draw(run), self.families[run.cell.model]
+        needs = [] if cell.pretrain == "none" else family.pretraining(run, self._heard[cell.model, cell.pretrain], draw)
+        method = self.exp / f"{cell.model}_{cell.size}" / f"{cell.pretrain}_freeze{cell.freeze}_shots{cell.shots}"
+        folder = method / f"fold{run.fold}_repeat{run.repeat}" / "model"
+        pinned = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
+        return FineTune(folder, needs, family, run, draw, self._heard[cell.model, "self"], pinned)
+
+    def jobs(self, stage: int) -> list[Job]:
+        """The jobs of one of the stages 0 to 4."""
+        if stage == 0:
+            return [dataset.generate for dataset in self.datasets.values() if dataset.generate]
+        if stage == 1:
+            return [shard for features in self.feature_sets for shard in features.shards]
+        if stage == 2:
+            return list(dict.fromkeys(job for model in self.models.values() for job in model.needs))
+        if stage == 3:
+            return list(self.models.values())
+        return [*(model.decode for model in self.models.values()), *self.scorers.values()]
+
+    def name(self, job: Job) -> str:
+        return job.folder.relative_to(self.options.work).as_posix()
+
+    def assume_unprepared(self) -> None:
+        """For a dry run before stage 0: name the jobs without knowing their clips."""
+        self.all_folds = self.target.folds()
+        for run in self.runs:
+            key = (run.fold, run.cell.shots, run.repeat, self.families[run.cell.model].valid_share)
+            self._draws[key] = splits.Draw([], [], [])
+
+    @property
+    def stale_datasets(self) -> list[Dataset]:
+        if not self.target.is_current():
+            return [self.target]
+        return [dataset for dataset in self.datasets.values() if dataset.target and not dataset.is_current()]

@@ -1,0 +1,76 @@
+"""Stage 4: a run's errors, and the table of all runs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewsound.files import FORMAT, read_json, write_csv, write_json
+from fewsound.recipe.family import HISTORY, FineTune
+from fewsound.recipe.job import Bench, Job
+from fewsound.scoring.results import Cell, Run, Score
+from fewsound.scoring.summary import Summary
+
+SCORE = "score.json"
+
+
+class ScoreRun(Job):
+    stage, kind, light = 4, "score/1", True
+
+    def __init__(self, model: FineTune) -> None:
+        self.model, self.folder, self.needs = model, model.folder.with_name("score"), [model.decode]
+
+    def inputs(self) -> dict[str, Any]:
+        return {"labels": self.model.draw.digests["test_labels"]}
+
+    def run(self, bench: Bench) -> None:
+        draw, posteriors = self.model.draw, self.model.decode.posteriors()
+        classes = draw.classes
+        answers = {key: classes[int(np.argmax(posterior))] for key, posterior in posteriors.items()}
+        score = Score(
+            [clip.label for clip in draw.test],
+            [answers[clip.id] for clip in draw.test],
+            [clip.group for clip in draw.test],
+            len(draw.valid),
+            sum(answers[clip.id] != clip.label for clip in draw.valid),
+            sum(-math.log(posteriors[clip.id][classes.index(clip.label)] + 1e-12) for clip in draw.valid),
+        )
+        write_json(bench.out / SCORE, asdict(score))
+        rows = [(clip.id, clip.label, answers[clip.id], round(max(posteriors[clip.id]), 4)) for clip in draw.test]
+        write_csv(bench.out / "predictions.csv", [("utterance", "label", "predicted", "confidence"), *rows])
+
+    def read(self) -> Score:
+        return Score(**read_json(self.folder / SCORE))
+
+    def curve(self) -> list[float]:
+        """Training accuracy by epoch."""
+        return [epoch["accuracy"] for epoch in read_json(self.model.folder / HISTORY)["epochs"]]
+
+
+def write_results(path: Path, scores: Mapping[Run, Score]) -> None:
+    columns = [
+        "model",
+        "pretrain",
+        "freeze",
+        "shots",
+        "fold",
+        "repeat",
+        "errors",
+        "clips",
+        "cer",
+        "cer_low",
+        "cer_high",
+    ]
+    columns += [field.name for field in fields(Cell) if field.name not in columns] + ["format"]
+    rows = []
+    for run, score in scores.items():
+        cer = Summary(run.cell, 1, {(run.fold, run.repeat): score}).cer
+        assert cer is not None
+        values = asdict(run.cell) | {"fold": run.fold, "repeat": run.repeat, "errors": score.errors, "format": FORMAT}
+        values |= {"clips": len(score.labels), "cer": round(score.cer, 4)}
+        values |= {"cer_low": round(cer.low, 2), "cer_high": round(cer.high, 2)}
+        rows.append([values[column] for column in columns])
+    write_csv(path, [columns, *rows])

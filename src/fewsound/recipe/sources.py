@@ -1,0 +1,78 @@
+"""The names that --pretrain takes, and the data set behind each."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewsound.errors import FewsoundError, suggest
+from fewsound.recipe.corpus import load_corpus
+from fewsound.recipe.dataset import Dataset, Generate
+from fewsound.recipe.family import Family
+from fewsound.recipe.options import Options
+from fewsound.recipe.settings import Settings
+from fewsound.synthesis.demo import DEMO
+from fewsound.synthesis.sources import PRETRAINING
+
+SPEECH = ("rm", "wsj", "librispeech")
+UNLABELLED = ("self", *SPEECH)
+DEMO_RATE = 16000
+
+
+def source_names(words: Sequence[str], family: Family) -> dict[str, Path | None]:
+    """The name that each word of --pretrain has in results and, for a folder, its path. Refuses a bad pairing."""
+    known = ["none", *UNLABELLED, *PRETRAINING]
+    sources: dict[str, Path | None] = {}
+    for word in words:
+        folder = None if word in known else Path(word).expanduser().resolve()
+        if folder and not folder.is_dir():
+            raise FewsoundError(f"--pretrain: '{word}' is neither a source nor a folder. {suggest(word, known)}")
+        if (folder or word in UNLABELLED) and not family.learns_unlabelled:
+            raise FewsoundError(
+                f"--model {family.name} pre-trains on generated classes, so it cannot use --pretrain {word}. "
+                f"Valid pairings:\n  {family.name}: none {' '.join(PRETRAINING)}\n"
+                f"  dnn: {' '.join(known)}, or a folder of audio"
+            )
+        name = "folder_" + re.sub(r"\W", "_", folder.name) if folder else word
+        if sources.setdefault(name, folder) != folder:
+            raise FewsoundError(f"--pretrain: {sources[name]} and {folder} would both be called {name}; rename one")
+    return sources
+
+
+def target_dataset(options: Options, settings: Settings) -> Dataset:
+    name = options.recipe
+    dataset = Dataset(name, load_corpus(options.root, name), options.corpus or options.data, options, settings.corpora)
+    if name == DEMO.name:
+        dataset.generate = Generate(dataset.folder / "audio", DEMO, DEMO_RATE, settings.demo, options.seed)
+    if options.data:
+        _require_apart(options.data, dataset)
+    return dataset
+
+
+def source_dataset(name: str, folder: Path | None, rate: int, target: Dataset, settings: Settings) -> Dataset:
+    """The set for a source other than none and self. Noise is generated at the model's `rate`."""
+    options = target.options
+
+    def dataset(title: str, script: str, given: Path | None) -> Dataset:
+        return Dataset(title, load_corpus(options.root, script), given, options, settings.corpora, target)
+
+    if folder:
+        return _require_apart(folder, dataset(name, "folder", folder))
+    if name in SPEECH:
+        return dataset(name, name, _speech_root(name, options))
+    noise = dataset(f"{name}_{rate}", "noise", None)
+    noise.generate = Generate(noise.folder / "audio", PRETRAINING[name], rate, settings.synthesis, options.seed)
+    return noise
+
+
+def _speech_root(name: str, options: Options) -> Path | None:
+    """--speech comes first, unless it has to serve several corpora."""
+    variable = os.environ.get(f"{name.upper()}_ROOT")
+    several = sum(source in SPEECH for source in options.pretrain) > 1
+    return Path(variable).resolve() if variable and (several or not options.speech) else options.speech
+
+
+def _require_apart(audio: Path, dataset: Dataset) -> Dataset:
+    if dataset.folder.is_relative_to(audio) or audio.is_relative_to(dataset.folder):
+        raise FewsoundError(f"{dataset.folder} would be written among the recordings in {audio}; choose another --work")
+    return dataset

@@ -1,0 +1,80 @@
+"""What each stage does. The scripts in steps/ call these."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fewsound.errors import FewsoundError, exit_on_error
+from fewsound.files import read_text, write_bytes
+from fewsound.recipe.checks import finished_runs, require_stage, say_time_needed
+from fewsound.recipe.launch import run_jobs
+from fewsound.recipe.options import Options
+from fewsound.recipe.plan import Plan
+from fewsound.recipe.report_job import MakeReport
+from fewsound.recipe.score import write_results
+
+
+def main(stage: Callable[[Plan], None]) -> None:
+    """Run a stage with the options on the command line, alone in its work directory."""
+    with exit_on_error():
+        plan = Plan(Options.from_arguments(sys.argv[1:]))
+        plan.exp.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(plan.exp / ".lock", timeout=0):
+                stage(plan)
+        except Timeout:
+            raise FewsoundError(f"another run is using {plan.options.work}; wait, or choose another --work") from None
+
+
+def prepare_data(plan: Plan) -> None:
+    run_jobs(plan, plan.jobs(0))
+    for dataset in plan.datasets.values():
+        dataset.prepare()
+    plan.save_draws()
+
+
+def make_features(plan: Plan) -> None:
+    run_jobs(plan, plan.jobs(1))
+    for features in plan.feature_sets:
+        features.publish()
+
+
+def pretrain(plan: Plan) -> None:
+    require_stage(plan, 1)
+    say_time_needed(plan)
+    if not plan.jobs(2):
+        print("nothing to pre-train")
+    run_jobs(plan, plan.jobs(2))
+
+
+def finetune(plan: Plan) -> None:
+    require_stage(plan, 2)
+    if plan.options.stage == 3:
+        say_time_needed(plan)
+    plan.save_draws()
+    run_jobs(plan, plan.jobs(3))
+
+
+def score(plan: Plan) -> None:
+    scorers = {run: plan.scorers[run] for run in finished_runs(plan, 3)}
+    run_jobs(plan, [*(job.model.decode for job in scorers.values()), *scorers.values()])
+    scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.cells.index(run.cell))}
+    write_results(plan.exp / "results.csv", scores)
+    for run, result in scores.items():
+        print(f"%CER {result.cer:.2f} [ {result.errors} / {len(result.labels)} ] {_shown(scorers[run].folder.parent)}")
+
+
+def report(plan: Plan) -> None:
+    job = MakeReport(plan, finished_runs(plan, 4))
+    if job.state() != "done":
+        job.execute()
+    for name in ("RESULTS.md", "report.html"):
+        write_bytes(plan.exp / name, (job.folder / name).read_bytes())
+    print(read_text(job.folder / "summary.txt"))
+    print(f"Report: {_shown(plan.exp / 'report.html')} and {_shown(plan.exp / 'RESULTS.md')}")
+
+
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

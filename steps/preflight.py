@@ -1,0 +1,13 @@
+#!/usr/bin/env python3
+"""Check the options and inputs before any work, and list the jobs of a dry run. Nothing is written."""
+
+import sys
+
+from fewsound.errors import exit_on_error
+from fewsound.recipe.checks import preflight
+from fewsound.recipe.options import Options
+from fewsound.recipe.plan import Plan
+
+if __name__ == "__main__":
+    with exit_on_error():
+        preflight(Plan(Options.from_arguments(sys.argv[1:])))

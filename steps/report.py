@@ -1,0 +1,7 @@
+#!/usr/bin/env python3
+"""Stage 5: the report. run.sh calls this with its options as name=value."""
+
+from fewsound.recipe import stages
+
+if __name__ == "__main__":
+    stages.main(stages.report)

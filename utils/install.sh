@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Create .venv with the versions in conf/constraints.txt, unless it is up to date.
+# Usage: utils/install.sh [dev]     "dev" adds the test and lint tools
+set -euo pipefail
+CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
+
+extra=${1:-recipes}
+wanted="$PWD $(cat pyproject.toml conf/constraints.txt | cksum)"
+stamp=.venv/installed-$extra
+if [[ -f $stamp && $(<"$stamp") == "$wanted" ]]; then exit 0; fi
+
+for python in "${PYTHON:-python3}" python3.13 python3.12 python3.11 ''; do
+  if [[ -z $python ]]; then
+    echo "error: fewsound needs Python 3.11 or newer; install it, or name it in PYTHON" >&2
+    exit 1
+  fi
+  if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then break; fi
+done
+
+echo "Installing into $PWD/.venv; this happens once, and takes a few minutes." >&2
+if [[ ! -f .venv/location || $(<.venv/location) != "$PWD" ]]; then # an environment does not survive a move
+  "$python" -m venv --clear .venv
+  echo "$PWD" >.venv/location
+fi
+if ! .venv/bin/python -m pip install --constraint conf/constraints.txt --editable ".[recipes,$extra]" >.venv/pip.log 2>&1; then
+  tail -n 20 .venv/pip.log >&2
+  echo "error: the installation failed; the whole log is $PWD/.venv/pip.log" >&2
+  exit 1
+fi
+echo "$wanted" | tee "$stamp" >.venv/installed-recipes
