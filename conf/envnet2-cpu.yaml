@@ -13,9 +13,11 @@ envnet2:
     band_pool: 4
     channels: [16, 32, 64, 128]
     dense: 512
+    dropout: 0.1
   pretrain:
     epochs: 250
-    rate: 0.1
+    rate: 0.02
+    batch: 32
     warmup_epochs: 2
     drops: [0.6, 0.8, 0.9]
   finetune:

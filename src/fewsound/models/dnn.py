@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fewsound.features.frames import spliced, with_edges
 from fewsound.hashing import derive_seed
 from fewsound.models.network import Network
+from fewsound.models.products import linear
 from fewsound.models.settings import DnnShape
 
 Layer = tuple[Tensor, Tensor]  # weights [outputs, inputs], and biases
@@ -24,7 +25,7 @@ def random_weights(outputs: int, inputs: int, seed: int) -> Tensor:
 def propagate(x: Tensor, layers: Iterable[Layer]) -> Tensor:
     """The activations at the top of a stack of sigmoid layers."""
     for weight, bias in layers:
-        x = torch.addmm(bias, x, weight.T).sigmoid_()
+        x = linear(x, weight, bias).sigmoid_()
     return x
 
 

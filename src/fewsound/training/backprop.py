@@ -9,6 +9,7 @@ from torch import Tensor
 from fewsound.features.frames import FrameStream
 from fewsound.hashing import derive_seed
 from fewsound.models.dnn import BLOCK_FRAMES, Dnn, propagate
+from fewsound.models.products import accumulate, linear
 from fewsound.training.checkpoint import Checkpoint
 from fewsound.training.frame_loop import run_epoch
 from fewsound.training.newbob import next_rate
@@ -40,7 +41,7 @@ class Backprop:
         for layer in self.layers[:-1]:
             inputs.append(propagate(inputs[-1], [layer]))
         weight, bias = self.layers[-1]
-        scores = torch.addmm(bias, inputs[-1], weight.T).log_softmax(1)
+        scores = linear(inputs[-1], weight, bias).log_softmax(1)
         statistics = torch.stack(
             [torch.nn.functional.nll_loss(scores, labels), (scores.argmax(1) == labels).float().mean()]
         )
@@ -49,10 +50,10 @@ class Backprop:
         blend = {"beta": self.settings.momentum, "alpha": -self.rate / len(frames)}
         for number in reversed(range(len(self.layers))):
             (weight, bias), (weight_step, bias_step) = self.layers[number], self.velocities[number]
-            weight_step.addmm_(error.T, inputs[number], **blend)
+            accumulate(weight_step, error, inputs[number], **blend)
             bias_step.addmv_(error.T, self._ones, **blend)
             if number:
-                error = torch.ops.aten.sigmoid_backward(error @ weight, inputs[number])
+                error = torch.ops.aten.sigmoid_backward(linear(error, weight.T), inputs[number])
             weight.add_(weight_step)
             bias.add_(bias_step)
         return statistics

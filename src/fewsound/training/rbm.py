@@ -11,6 +11,7 @@ from torch import Tensor
 from fewsound.features.frames import FrameStream
 from fewsound.hashing import derive_seed
 from fewsound.models.dnn import Layer, propagate, random_weights
+from fewsound.models.products import accumulate, linear
 from fewsound.training.checkpoint import Checkpoint
 from fewsound.training.frame_loop import run_epoch
 from fewsound.training.settings import RbmSettings
@@ -52,19 +53,19 @@ class Rbm:
         """One update; returns the mean squared error of the reconstruction."""
         data, reconstruction, positive, negative = self._views
         data.copy_(propagate(frames, self.below))
-        torch.addmm(self.hidden_bias, data, self.weight.T, out=positive).sigmoid_()
+        torch.sigmoid(linear(data, self.weight, self.hidden_bias), out=positive)
         sample = self._sample.uniform_(generator=self.generator).lt_(positive)
-        torch.addmm(self.visible_bias, sample, self.weight, out=reconstruction)
+        reconstruction.copy_(linear(sample, self.weight.T, self.visible_bias))
         if not self.gaussian:
             reconstruction.sigmoid_()
         error = torch.nn.functional.mse_loss(reconstruction, data)[None]
         if self.gaussian and self._exploding():
             return error
-        torch.addmm(self.hidden_bias, reconstruction, self.weight.T, out=negative).sigmoid_().neg_()
+        torch.sigmoid(linear(reconstruction, self.weight, self.hidden_bias), out=negative).neg_()
 
         rate, (weight_step, hidden_step, visible_step) = self.state["rate"], self.velocities
         blend = {"beta": self.momentum, "alpha": rate / len(data)}
-        weight_step.addmm_(self._hidden.T, self._visible, **blend)
+        accumulate(weight_step, self._hidden, self._visible, **blend)
         weight_step.add_(self.weight, alpha=-rate * self.settings.weight_decay)
         hidden_step.addmv_(sample.add_(negative).T, self._signs[: len(data)], **blend)  # PDNN counts samples here
         visible_step.addmv_(self._visible.T, self._signs, **blend)
