@@ -11,15 +11,20 @@ from fewsound.recipe.corpus import Corpus, Listing
 from fewsound.recipe.settings import CorpusSettings
 
 URL = "https://zenodo.org/record/1203745/files/UrbanSound8K.tar.gz"
+# By classID: copies of the CSV differ in what they call the column of names.
+NAMES = """air_conditioner car_horn children_playing dog_bark drilling
+engine_idling gun_shot jackhammer siren street_music"""
+CLASSES = {str(number): name for number, name in enumerate(NAMES.split())}
 ARCHIVE = Archive("urbansound8k", URL, "9aa69802bbf37fb986f71ec1483a196e")
 
 
 def find(root: Path, settings: CorpusSettings) -> Listing:
     files, clips = by_stem(root), []
-    for row in find_rows(root, "urbansound8k.csv", ("slice_file_name", "fsid", "classid", "fold", "class")):
+    for row in find_rows(root, "urbansound8k.csv", ("slice_file_name", "fsid", "classid", "fold")):
         if path := files.get(Path(row["slice_file_name"]).stem.lower()):
             # Five source recordings recur in other folds under another class, so the class is part of the group.
-            clips.append(file_clip(path, path.stem, f"{row['fsid']}-{row['classid']}", row["class"], row["fold"]))
+            group = f"{row['fsid']}-{row['classid']}"
+            clips.append(file_clip(path, path.stem, group, CLASSES[row["classid"]], row["fold"]))
     return Listing("UrbanSound8K", clips, 8732)
 
 

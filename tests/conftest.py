@@ -1,11 +1,13 @@
 import os
 import shutil
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT
+from archive_server import Handler, Server
+from helpers import ROOT, run_stages, tone_corpus, write_config
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -42,3 +44,35 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         unavailable("cuda")
     return torch.device(request.param)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Server(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_rehearsal(monkeypatch):
+    """Stages that run in this process take their time estimate from the fewest steps."""
+    monkeypatch.setattr("fewsound.recipe.estimate.REHEARSAL_SECONDS", 0)
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    """Runs the stages on 27 tones in three folds, and returns the folders of the jobs that ran."""
+    data, work = tone_corpus(tmp_path / "clips"), tmp_path / "work"
+
+    def stamps():
+        return {path.parent: path.stat().st_mtime_ns for path in run.work.rglob("record.json")}
+
+    def run(settings=None, **values):
+        before = stamps()
+        run_stages(run.work, **{"data": data, "config": write_config(tmp_path / "tiny.yaml", settings or {})} | values)
+        return {str(folder.relative_to(run.work)) for folder, stamp in stamps().items() if before.get(folder) != stamp}
+
+    run.data, run.work = data, work
+    return run

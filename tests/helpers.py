@@ -8,6 +8,10 @@ import numpy as np
 import soundfile
 import yaml
 
+from fewsound.recipe import stages
+from fewsound.recipe.checks import preflight
+from fewsound.recipe.options import Options
+from fewsound.recipe.plan import Plan
 from fewsound.recipe.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -55,9 +59,9 @@ def tone(hertz, seconds=0.2, rate=RATE, seed=0):
     return (0.3 * np.sin(2 * np.pi * hertz * time) + 0.02 * noise).astype(np.float32)
 
 
-def save(path, samples, rate=RATE, **options):
+def save(path, samples, rate=RATE, **coding):
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, samples, rate, **options)
+    soundfile.write(path, samples, rate, **coding)
     return path
 
 
@@ -88,10 +92,10 @@ def write_config(path, *layers):
     return path
 
 
-def run_sh(*arguments, script="run.sh", ok=True, **options):
+def run_sh(*arguments, script="run.sh", ok=True, **keywords):
     """Run a recipe as a user does, and return all that it printed."""
     command = [ROOT / script, *map(str, arguments)]
-    done = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+    done = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **keywords)
     assert (done.returncode == 0) == ok, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
@@ -100,3 +104,24 @@ def run_sh(*arguments, script="run.sh", ok=True, **options):
 def results(work):
     with (work / "exp" / "results.csv").open() as file:
         return list(csv.DictReader(file))
+
+
+def options(work, **values):
+    """The options that run.sh would hand to a step, on one core and in this process."""
+    blank = dict.fromkeys(["corpus", "data", "speech", "config", "pretrain", "model", "layers", "units", "folds"], "")
+    given = {"root": ROOT, "work": work, "recipe": "own", "stage": 0, "stop_stage": 5, "freeze": 0, "shots": "all"}
+    given |= {"repeats": 1, "seed": 0, "keep_models": False, "nj": 1, "cmd": "local", "device": "cpu", "dry_run": False}
+    return Options.from_arguments([f"{name}={value}" for name, value in (blank | given | values).items()])
+
+
+def run_stages(work, **values):
+    """What run.sh does, without its Python start-ups, and without the slow report unless it is asked for."""
+    chosen = options(work, **{"stop_stage": 4} | values)
+    preflight(Plan(chosen))
+    steps = [stages.prepare_data, stages.make_features, stages.pretrain, stages.finetune, stages.score, stages.report]
+    for step in [] if chosen.dry_run else steps[chosen.stage : chosen.stop_stage + 1]:
+        step(Plan(chosen))
+
+
+def weights(work):
+    return {str(path.relative_to(work)): path.read_bytes() for path in work.glob("exp/**/weights.safetensors")}

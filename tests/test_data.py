@@ -1,0 +1,187 @@
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from helpers import ROOT, save, tone
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fewsound import FewsoundError
+from fewsound.data import kaldi_dir, splits
+from fewsound.data.clip import Clip
+from fewsound.data.inventory import measure
+from fewsound.data.own import labelled_clips
+from fewsound.files import write_csv
+
+names = st.text("ab-!% é猫'\"$,;", min_size=1, max_size=4).map(lambda text: f"x{text}x")
+
+
+@given(st.lists(st.tuples(names, names, names), min_size=1, max_size=8, unique_by=lambda row: row[0]), st.booleans())
+def test_any_csv_becomes_a_valid_kaldi_directory(tmp_path_factory, rows, segmented):
+    folder = tmp_path_factory.mktemp("csv")
+    extra = [("start", "end"), (0.5, 1)] if segmented else [(), ()]
+    write_csv(folder / "a.csv", [("path", "label", "group", *extra[0]), *((*row, *extra[1]) for row in rows)])
+    clips = labelled_clips(folder / "a.csv")
+    kaldi_dir.write_dir(folder / "data", clips)
+    assert kaldi_dir.validate(folder / "data") == sorted(clips, key=lambda clip: clip.id)
+    assert [clip.audio for clip in clips] == [str(folder / row[0]) for row in rows]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffPath,LABEL,Start,End\r\na.wav,dog,0.5,1.5\r\n,,,\r\n",
+        "My clips;;;\n\npath;label;start;end\na.wav;dog;0,5;1,5",
+        'label\tpath\tend\tstart\tnote\n"dog"\t a.wav \t1.5\t0.5\n',
+    ],
+)
+def test_spreadsheet_dialects(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    (clip,) = labelled_clips(tmp_path / "a.csv")
+    assert (clip.audio, clip.label, clip.segment) == (str(tmp_path / "a.wav"), "dog", (0.5, 1.5))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"file,class\na.wav,dog", "columns path, label"),
+        (b"path,label\na.wav,", "line 2.*'label'"),
+        (b"path,label\na.wav,dog,big", "line 2: more cells"),
+        (b"path,label,start,end\na.wav,dog,2,1", "line 2: start and end"),
+        (b"path,label\ntouch x |,dog", "cannot hold this file name"),
+        (b"path,label\na.wav,caf\xe9", "UTF-8"),
+    ],
+)
+def test_bad_csv(tmp_path, content, message):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(FewsoundError, match=message):
+        labelled_clips(tmp_path / "a.csv")
+
+
+def test_class_folders(tmp_path):
+    for name in ("dog/a.wav", "big cat/night/a.WAV", "dog/._a.wav", "__MACOSX/dog/a.wav", "dog/notes.txt"):
+        save(tmp_path / name, tone(440), format="WAV")
+    (tmp_path / "dog" / "loop").symlink_to(tmp_path)
+    assert [clip.label for clip in labelled_clips(tmp_path)] == ["big cat", "dog"]
+    save(tmp_path / "stray.wav", tone(440))
+    with pytest.raises(FewsoundError, match=r"stray\.wav"):
+        labelled_clips(tmp_path)
+
+
+def test_folds_are_not_taken_for_classes(tmp_path):
+    for name in ("fold1", "fold2"):
+        save(tmp_path / name / "a.wav", tone(440))
+    with pytest.raises(FewsoundError, match="look like splits"):
+        labelled_clips(tmp_path)
+
+
+@pytest.fixture
+def data_dir(tmp_path):
+    save(tmp_path / "wav" / "a.wav", tone(440, 2.0))
+    tables = {
+        "wav.scp": f"a wav/a.wav\nb cat '{tmp_path}/wav/a.wav' |\n",
+        "segments": "a-1 a 0 0.5\nb-1 b 0.5 -1\n",
+        "utt2spk": "a-1 a\nb-1 b\n",
+        "spk2utt": "a a-1\nb b-1\n",
+        "utt2label": "a-1 door knock\nb-1 bell\n",
+    }
+    (tmp_path / "data").mkdir()
+    for name, text in tables.items():
+        (tmp_path / "data" / name).write_text(text)
+    return tmp_path / "data"
+
+
+def test_pipes_and_segments_are_measured_again_only_when_the_audio_changes(data_dir):
+    cache = {}
+    first = measure(labelled_clips(data_dir), cache)
+    assert [(clip.label, clip.seconds) for clip in first] == [("door knock", 0.5), ("bell", 1.5)]
+    assert measure(first, {key: [entry[0], "cached", 2.0] for key, entry in cache.items()}) != first
+    save(data_dir.parent / "wav" / "a.wav", tone(880, 3.0))
+    second = measure(first, cache)
+    assert [clip.seconds for clip in second] == [0.5, 2.5]
+    assert not {clip.digest for clip in first} & {clip.digest for clip in second}
+    with pytest.raises(FewsoundError, match="past the end"):
+        measure([replace(first[0], segment=(2.9, 4.0))], cache)
+
+
+def test_all_unreadable_files_are_listed_at_once(tmp_path):
+    with pytest.raises(FewsoundError, match=r"(?s)\(2\).*one\.wav.*two\.wav"):
+        measure([Clip(name, str(tmp_path / name), name) for name in ("one.wav", "two.wav")], {})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("utt2spk", "b-1 b\na-1 a\n", "not sorted in the C locale"),
+        ("utt2spk", "a-1 b\nb-1 a\n", "not sorted by speaker"),
+        ("utt2spk", "a-1 a\nb-1 b", "newline"),
+        ("utt2label", "a-1 x\n", "no line for 'b-1'"),
+        ("utt2label", "a-1 x\na-1 y\n", "repeated"),
+        ("spk2utt", "a a-1 b-1\n", "inverse"),
+        ("segments", "a-1 a 1 0.5\nb-1 b 0 1\n", "end after its start"),
+        ("segments", "a-1 c 0 1\nb-1 b 0 1\n", "not in wav.scp"),
+        ("utt2dur", "a-1 0\nb-1 1\n", "above 0"),
+        ("wav.scp", "a ~/a.wav\nb b.wav\n", "begins with ~"),
+    ],
+)
+def test_validation(data_dir, name, text, message):
+    assert len(kaldi_dir.validate(data_dir)) == 2
+    (data_dir / name).write_text(text)
+    with pytest.raises(FewsoundError, match=message):
+        kaldi_dir.validate(data_dir)
+
+
+def test_subset_and_validate_scripts(data_dir, tmp_path):
+    def utility(name, *arguments):
+        return subprocess.run([sys.executable, ROOT / "utils" / name, *arguments], capture_output=True, text=True)
+
+    (tmp_path / "list").write_text("b-1 b\n")
+    subset = ("subset_data_dir.py", "--utt-list", tmp_path / "list", data_dir, tmp_path / "part")
+    assert utility(*subset).returncode == 0
+    assert "valid, 1 utterances" in utility("validate_data_dir.py", tmp_path / "part").stdout
+    assert "not empty" in utility(*subset).stderr
+
+
+def corpus(classes, groups, takes=1):
+    return [
+        Clip(f"{c}-{g:03}-{t}", "", f"{c}-{g:03}", str(c))
+        for c in range(classes)
+        for g in range(groups)
+        for t in range(takes)
+    ]
+
+
+def test_the_papers_split_is_63_7_30():
+    clips = splits.with_folds(corpus(3, 100), 0.3, seed=0)
+    draw = splits.draw(clips, "1", None, 1, 0.1, seed=0)
+    assert splits.tested_folds(clips) == ["1"]
+    for side, count in ((draw.fitted, 63), (draw.valid, 7), (draw.test, 30)):
+        assert set(Counter(clip.label for clip in side).values()) == {count}
+    assert splits.with_folds(corpus(3, 100), 0.3, seed=1) != clips
+
+
+@given(st.integers(2, 5), st.integers(5, 20), st.integers(1, 3), st.integers(1, 3), st.integers(0, 99))
+def test_draws_are_nested_balanced_and_keep_groups_apart(classes, groups, takes, shots, seed):
+    clips = splits.with_folds(corpus(classes, groups, takes), None, seed)
+    assert len(splits.tested_folds(clips)) == 5
+    small, large, whole = (splits.draw(clips, "2", count, 1, 0.2, seed) for count in (shots, shots + 1, None))
+    assert set(small.train) < set(large.train) <= set(whole.train)
+    assert Counter(clip.label for clip in small.train) == dict.fromkeys(whole.classes, shots)
+    sides = [{clip.group for clip in side} for side in (whole.fitted, whole.valid, whole.test)]
+    assert sum(map(len, sides)) == len(set.union(*sides)) == classes * groups
+
+
+def test_repeats_and_folds_draw_afresh():
+    clips = splits.with_folds(corpus(10, 40), None, 0)
+    draws = [splits.draw(clips, fold, 1, repeat, 0, 0).train for fold in "12345" for repeat in range(1, 11)]
+    assert len({clip for draw in draws for clip in draw}) > 250  # 285 are expected of 500 independent picks
+
+
+def test_impossible_splits_are_refused():
+    clips = splits.with_folds(corpus(2, 5), None, 0)
+    with pytest.raises(FewsoundError, match="0 has 4"):
+        splits.draw(clips, "1", 5, 1, 0, 0)
+    with pytest.raises(FewsoundError, match="more than one fold"):
+        splits.with_folds([replace(clip, group="one") for clip in clips], None, 0)

@@ -1,0 +1,100 @@
+"""Intervals, summaries and the report."""
+
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from fewsound.recipe.settings import read_yaml
+from fewsound.report import papers
+from fewsound.report.build import Experiment, write_report
+from fewsound.scoring import intervals
+from fewsound.scoring.results import Cell, Run, Score
+from fewsound.scoring.summary import gain_over_none, summarise
+
+PUBLISHED = read_yaml(ROOT / "conf" / "published.yaml")
+CELL = Cell("dnn", "6x2048", 6, 2048, "self", 0, "all")
+
+
+def score(errors, clips=100, **validation):
+    return Score(["a"] * clips, ["b"] * errors + ["a"] * (clips - errors), list(map(str, range(clips))), **validation)
+
+
+def summaries(scores):
+    runs = {Run(cell, "1", 1): result for cell, result in scores.items()}
+    return summarise(list(runs), runs)
+
+
+@pytest.mark.parametrize(
+    ("errors", "clips", "low", "high"), [(42, 1496, 2.08, 3.77), (0, 10, 0, 27.75), (5, 5, 56.55, 100)]
+)
+def test_one_run_of_independent_clips_has_wilsons_interval(errors, clips, low, high):
+    cer = summaries({CELL: score(errors, clips)})[CELL].cer
+    assert (cer.value, cer.low, cer.high) == pytest.approx((100 * errors / clips, low, high), abs=0.01)
+
+
+def test_copies_of_clips_or_of_runs_do_not_narrow_the_interval():
+    wrong, groups = np.array([score(20).wrong], float), score(20).groups
+    once = vars(intervals.error_rate([(wrong, groups)]))
+    assert vars(intervals.error_rate([(np.tile(wrong, 3), groups * 3)])) == pytest.approx(once)
+    assert vars(intervals.error_rate([(np.tile(wrong, (10, 1)), groups)])) == pytest.approx(once)
+
+
+def test_intervals_cover_the_truth_when_recordings_and_draws_both_vary():
+    rng, groups, covered = np.random.default_rng(0), np.arange(40).repeat(2).astype(str), []
+    for _ in range(400):
+        rates, changes = [], []
+        for _ in range(5):
+            chance = 0.4 + rng.uniform(-0.25, 0.25, 40).repeat(2) + rng.uniform(-0.1, 0.1, (3, 1))
+            one, other = (rng.random((3, 80)) < chance - gain for gain in (0, 0.05))
+            rates.append((one * 1.0, groups))
+            changes.append((other * 1.0 - one, groups))
+        rate, change = intervals.error_rate(rates), intervals.difference(changes)
+        covered.append((rate.low < 40 < rate.high, change.low < -5 < change.high))
+    assert (np.mean(covered, 0) > 0.93).all()
+
+
+def test_pairing_finds_a_gain_that_the_separate_intervals_hide():
+    none = replace(CELL, pretrain="none")
+    found = summaries({none: score(50), CELL: score(42)})
+    change = gain_over_none(found[CELL], found)
+    assert found[CELL].cer.high > found[none].cer.value
+    assert change.value == pytest.approx(-8)
+    assert change.high < 0
+    assert gain_over_none(found[none], found) is None
+
+
+def test_table_3_chooses_on_validation_and_labels_the_oracle():
+    wsj = replace(CELL, pretrain="wsj")
+    found = summaries(
+        {
+            CELL: score(10),
+            wsj: score(8, valid_clips=9, valid_errors=1, valid_loss=2.0),
+            replace(wsj, freeze=1): score(7, valid_clips=9, valid_errors=1, valid_loss=3.0),
+            replace(wsj, freeze=2): score(5, valid_clips=9, valid_errors=2),
+        }
+    )
+    (row,) = papers.transfer(found, PUBLISHED["rwcp"]).rows
+    assert row == ["6x2048", "wsj", "10.00 (5.68)", "8.00", "20.00", "5.00 (2.81)", "50.00 (50.53)", "2"]
+    assert papers.depth_by_width(found, PUBLISHED["rwcp"]).rows == [[6, "10.00 (5.68)"]]
+
+
+def test_table_1_has_the_published_values_and_marks_incomplete_cells():
+    one = Cell("se-envnet2", "full", 12, 4096, "pcolor50", 0, 1)
+    runs = [Run(replace(one, shots=shots), "1", repeat) for shots in (8, 1, 2) for repeat in (1, 2)]
+    table = papers.few_shot(summarise(runs, {run: score(40) for run in runs[:3]}), PUBLISHED["esc10"])
+    assert table.rows == [["se-envnet2 full", "pcolor50", "60.00* [1/2] (51.60)", "-* [0/2] (62.75)", "60.00 (80.45)"]]
+    assert "incomplete" in table.footer
+
+
+def test_labels_stay_text(tmp_path):
+    label = "=<b>a|b</b>_&"
+    found = summaries({CELL: Score([label, "x"], ["x", "x"], ["1", "2"])})
+    write_report(Experiment("own", "./run.sh", [label], found, {Run(CELL, "1", 1): [1, 2]}, {}), tmp_path)
+    assert "<b>" not in (tmp_path / "report.html").read_text()
+    assert r"| =\<b\>a\|b\</b\>\_\& | 1 of 1 |" in (tmp_path / "RESULTS.md").read_text()
+    assert r"\_\& & 1 of 1" in (tmp_path / "per_class.tex").read_text()
+    with (tmp_path / "confusions.csv").open() as file:
+        assert list(csv.reader(file))[1] == ["self", f"'{label}", "x", "1"]

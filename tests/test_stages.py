@@ -1,0 +1,268 @@
+"""What the stages redo, reuse and refuse."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import RATE, results, save, tone, weights
+from safetensors.torch import load_file
+
+from fewsound import FewsoundError
+from fewsound.data.kaldi_dir import read_table, validate
+from fewsound.models.store import Model
+from fewsound.training import checkpoint
+
+FEATURES = {"data/own", "data/own/fbank_16000/1"}
+
+
+def jobs(folds, parts, source="self"):
+    return {f"exp/dnn_2x32/{source}_freeze0_shotsall/fold{n}_repeat1/{part}" for n in folds for part in parts.split()}
+
+
+def rbms(folds, layers=(1, 2)):
+    return {f"exp/pretrain/dbn32_self/fold{fold}/layer{layer}" for fold in folds for layer in layers}
+
+
+def trained(folds):
+    return jobs(folds, "model decode score")
+
+
+def relabel(table, old="clip00.wav,low", new="clip00.wav,mid"):
+    table.write_text(table.read_text().replace(old, new))
+
+
+def test_a_change_redoes_exactly_what_depends_on_it(experiment):
+    def run(settings=None, **values):
+        return experiment({"dnn": settings or {}}, pretrain="self", **values)
+
+    assert run() == FEATURES | rbms("123") | trained("123")
+    assert len(validate(experiment.work / "data" / "own")) == 27
+    assert run() == set()
+    clip = experiment.data.with_name("clip00.wav")  # tested in fold 1
+    clip.touch()
+    assert run() == set()
+    relabel(experiment.data)
+    assert run() == {"data/own"} | jobs("1", "score") | trained("23")
+    save(clip, tone(5000))
+    assert run() == FEATURES | jobs("1", "decode score") | rbms("23") | trained("23")
+    assert run({"pooling": "vote"}) == jobs("123", "decode score")
+    assert run({"finetune": {"rate": 0.1}}) == trained("123")
+    assert run({"pretrain": {"rate": 0.1}}) == rbms("123") | trained("123")
+    assert {job for job in run({"pretrain": {"rate": 0.1}}, layers=3) if "pretrain" in job} == rbms("123", [3])
+
+
+def test_a_late_start_names_the_stage_to_run(experiment):
+    def refused(message, settings=None, **values):
+        with pytest.raises(FewsoundError, match=message):
+            experiment(settings, pretrain="self", folds=2, **values)
+
+    for stage in range(5):
+        refused(f"missing.*run from --stage {stage}", stage=5, stop_stage=5)
+        experiment(pretrain="self", folds=2, stage=stage, stop_stage=stage)
+    refused("out of date.*--stage 3", {"dnn": {"finetune": {"rate": 0.1}}}, stage=4)
+    refused("out of date.*--stage 2", {"dnn": {"pretrain": {"rate": 0.1}}}, stage=3)
+    conf = experiment.work / "fbank.conf"
+    conf.write_text("--num-mel-bins=20")
+    refused("out of date.*--stage 1", {"dnn": {"fbank": str(conf)}}, stage=3)
+    relabel(experiment.data)
+    refused("out of date.*--stage 0", stage=3)
+
+
+def test_a_label_corrected_in_the_data_directory_stands(experiment):
+    experiment(pretrain="self")
+    relabel(experiment.work / "data" / "own" / "utt2label", "clip00.wav low", "clip00.wav mid")
+    assert experiment(pretrain="self", stage=3) == jobs("1", "score") | trained("23")
+    assert experiment(pretrain="self") == set()
+
+
+@pytest.mark.parametrize(("model", "sources"), [("dnn", "none self"), ("envnet2", "none color5")])
+def test_replacing_the_test_clips_leaves_the_weights_identical(experiment, model, sources):
+    experiment(model=model, pretrain=sources, folds=1)
+    before = weights(experiment.work)
+    for clip in experiment.data.parent.glob("clip?[036].wav"):
+        save(clip, tone(7000, 0.4) / 9)
+    relabel(experiment.data)
+    shutil.rmtree(experiment.work)
+    experiment(model=model, pretrain=sources, folds=1)
+    assert len(before) > 2
+    assert weights(experiment.work) == before
+
+
+def test_a_folder_source_never_holds_the_targets_clips(experiment, tmp_path):
+    folder = shutil.copytree(experiment.data.parent, tmp_path / "my sounds")
+    with pytest.raises(FewsoundError, match="only the clips to be tested"):
+        experiment(pretrain=folder)
+    save(folder / "deep" / "other.flac", tone(100, rate=44100), 44100)
+    experiment(pretrain=f"none '{folder}'", folds=1)
+    assert list(read_table(experiment.work / "data" / "folder_my_sounds" / "wav.scp")) == ["deep/other.flac"]
+    assert [row["pretrain"] for row in results(experiment.work)] == ["none", "folder_my_sounds"]
+
+
+def test_frozen_layers_are_the_pretrained_ones(experiment):
+    experiment(pretrain="pcolor50", freeze="0 1 all", folds=1)
+    exp = experiment.work / "exp"
+    stack = [load_file(exp / f"pretrain/dbn32_pcolor50/layer{n}/weights.safetensors") for n in (1, 2)]
+    for freeze, expected in {"0": [False, False], "1": [True, False], "all": [True, True]}.items():
+        layers = Model.load(exp / f"dnn_2x32/pcolor50_freeze{freeze}_shotsall/fold1_repeat1/model").network.layers
+        pairs = zip(layers, stack, strict=False)
+        assert [w.equal(rbm["weight"]) and b.equal(rbm["hidden_bias"]) for (w, b), rbm in pairs] == expected
+
+
+@pytest.mark.parametrize("model", ["dnn", "se-envnet2"])
+def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
+    experiment(model=model, pretrain="none", folds=1, device=device)
+    (run,) = experiment.work.glob("exp/*/none_*/fold1_repeat1")
+    with (run / "score" / "predictions.csv").open() as file:
+        scored = next(csv.DictReader(file))
+    moved = shutil.move(run / "model", tmp_path / "moved")
+    shutil.rmtree(experiment.work)
+    loaded = Model.load(moved)
+    posterior = loaded.posterior(tone(300), RATE)
+    assert loaded.classes[posterior.argmax()] == scored["predicted"]
+    assert posterior.max() == pytest.approx(float(scored["confidence"]), abs=0.02)
+    (moved / "model.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(FewsoundError, match="newer fewsound"):
+        Model.load(moved)
+
+
+def test_methods_share_draws_and_pretraining_and_a_grid_extends(experiment):
+    grid = {"model": "dnn envnet2", "pretrain": "none color5", "folds": 1}
+    experiment(**grid, shots="1 2")
+    added = experiment(**grid, shots="1 2", repeats=2)
+    assert len(added) == 8 * 3
+    assert all("_repeat2/" in job for job in added)
+    draws = []
+    for repeat in (1, 2):
+        saved = read_table(experiment.work / f"data/own/draws/fold1_shots2_repeat{repeat}")
+        draws.append({key for key, side in saved.items() if side == "train"})
+        used = [set(read_table(path)) for path in experiment.work.glob(f"exp/*/*shots2/*repeat{repeat}/model/utt2role")]
+        assert used == [draws[-1]] * 4
+    assert len(draws[0]) == 6
+    assert draws[0] != draws[1]
+    assert len(results(experiment.work)) == 16
+
+
+def test_an_interrupted_grid_is_reported_as_incomplete(experiment):
+    experiment(pretrain="none", folds="1 2", shots=1)
+    experiment(pretrain="none", shots=1, stage=4, stop_stage=5)
+    assert r"\* \[2/3\]" in (experiment.work / "exp" / "RESULTS.md").read_text()
+    assert "* [2/3]" in (experiment.work / "exp" / "report" / "table1.csv").read_text()
+
+
+def test_large_weights_are_kept_only_for_the_first_run(experiment):
+    def run(**values):
+        return experiment({"keep_megabytes": 0}, pretrain="none", **values)
+
+    run()
+    assert list(weights(experiment.work)) == [
+        "exp/dnn_2x32/none_freeze0_shotsall/fold1_repeat1/model/weights.safetensors"
+    ]
+    assert len(results(experiment.work)) == 3
+    assert run() == set()
+    assert run(keep_models=True) == jobs("23", "model", "none")
+
+
+def test_a_moved_work_directory_is_reused_and_damage_is_redone(experiment, tmp_path):
+    experiment(pretrain="self", folds=1)
+    experiment.work = experiment.work.rename(tmp_path / "moved")
+    assert experiment(pretrain="self", folds=1) == set()
+    assert "/moved/" in (experiment.work / "data" / "own" / "feats.scp").read_text()
+    (experiment.work / "data/own/fbank_16000/1/feats.ark").write_bytes(b"cut short")
+    assert experiment(pretrain="self", folds=1) == {"data/own/fbank_16000/1"}
+
+
+@pytest.mark.parametrize(("model", "source", "saves"), [("dnn", "self", 11), ("envnet2", "color5", 4)])
+def test_training_resumes_from_any_checkpoint_to_the_same_weights(
+    experiment, monkeypatch, caplog, model, source, saves
+):
+    for clip in experiment.data.parent.glob("*.wav"):  # long enough for several shuffle buffers
+        save(clip, tone(int(clip.stem[4:]) * 100 + 200, 8))
+    small = {"buffer_frames": 10_000, "stride": 10}
+    arguments = {"settings": {"dnn": {"pretrain": small, "finetune": small}}, "model": model, "pretrain": source}
+    experiment(**arguments, folds=1)
+    unbroken = weights(experiment.work)
+    shutil.rmtree(experiment.work / "exp")
+
+    real_save, seen = checkpoint.Checkpoint.save, set()
+
+    def save_and_stop(self, tensors, state):
+        self.due = 0
+        real_save(self, tensors, state)
+        if (moment := (self.path, json.dumps(state))) not in seen:
+            seen.add(moment)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "save", save_and_stop)
+    for _ in range(50):
+        try:
+            experiment(**arguments, folds=1)
+            break
+        except KeyboardInterrupt:
+            continue
+    assert caplog.text.count("resuming") == len(seen) >= saves
+    assert weights(experiment.work) == unbroken
+    assert not list(experiment.work.rglob("*.checkpoint"))
+
+
+def test_a_damaged_checkpoint_is_ignored(tmp_path):
+    (tmp_path / "saved").write_bytes(b"damaged")
+    tensor, state = torch.ones(2), {"history": []}
+    checkpoint.Checkpoint(tmp_path / "saved").restore({"a": tensor}, state)
+    assert (tensor.tolist(), state) == ([1, 1], {"history": []})
+
+
+def test_divergence_stops_with_its_cause_and_saves_nothing(experiment):
+    with pytest.raises(FewsoundError, match=r"(?s)diverged.*log: "):
+        experiment({"envnet2": {"finetune": {"rate": 1e30}}}, model="envnet2", pretrain="none", folds=1)
+    assert not weights(experiment.work)
+
+
+def test_the_dnn_learns_tones_and_not_shuffled_labels(experiment):
+    experiment(pretrain="none self")
+    assert {row["errors"] for row in results(experiment.work)} == {"0"}
+    lines = experiment.data.read_text().splitlines()
+    mixed = [f"{line.split(',')[0]},{n % 9 // 3},{line[-1]}" for n, line in enumerate(lines[1:])]
+    experiment.data.write_text("\n".join([lines[0], *mixed]))
+    experiment(pretrain="none")
+    assert np.mean([float(row["cer"]) for row in results(experiment.work)]) > 50
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"model": "envnet2", "pretrain": "wsj"}, "Valid pairings:\n  envnet2: none color5 pcolor50"),
+        ({"model": "se-envnet2", "pretrain": "self"}, "cannot use --pretrain self"),
+        ({"model": "envnet"}, "Did you mean 'envnet2'"),
+        ({"model": "envnet2", "layers": 3}, "size the dnn"),
+        ({"pretrain": "libri_speech"}, "Did you mean 'librispeech'"),
+        ({"pretrain": "rm"}, "LDC93S3A.*--speech DIR or RM_ROOT.*--pretrain librispeech"),
+        ({"freeze": 3}, "only 2 hidden layers"),
+        ({"shots": "1 0"}, "--shots: '0' should be 'all' or a whole number from 1"),
+        ({"shots": ""}, "--shots"),
+        ({"units": "many"}, "--units"),
+        ({"stage": 3, "stop_stage": 2}, "comes after"),
+        ({"settings": {"dnn": {"finetune": {"rat": 1}}}}, "dnn.finetune: unknown setting 'rat'. Did you mean 'rate'"),
+        ({"settings": {"dnn": {"pretrain": {"momentum": 1.5}}}}, "dnn.pretrain.momentum.*less than 1, not 1.5"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_work(experiment, values, message, monkeypatch):
+    monkeypatch.delenv("RM_ROOT", raising=False)
+    with pytest.raises(FewsoundError, match=message):
+        experiment(**values)
+    assert not experiment.work.exists()
+
+
+def test_a_dry_run_lists_the_jobs_that_then_run(experiment, capsys):
+    def listed(state):
+        assert experiment(pretrain="self", dry_run=True) == set()
+        lines = capsys.readouterr().out.splitlines()
+        return {line.split()[-1] for line in lines if line.startswith("stage") and state in line and "exp/" in line}
+
+    planned = listed("to do")
+    assert not experiment.work.exists()
+    assert planned == experiment(pretrain="self") - FEATURES
+    capsys.readouterr()
+    assert listed("done") == planned
