@@ -23,5 +23,6 @@ envnet2:
   finetune:
     epochs: 300
     rate: 0.01
-    warmup_epochs: 0
+    batch: 16
+    warmup_epochs: 15
     drops: [0.5, 0.75]

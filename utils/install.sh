@@ -18,10 +18,9 @@ for python in "${PYTHON:-python3}" python3.13 python3.12 python3.11 ''; do
 done
 
 echo "Installing into $PWD/.venv; this happens once, and takes a few minutes." >&2
-if [[ ! -f .venv/location || $(<.venv/location) != "$PWD" ]]; then # an environment does not survive a move
-  "$python" -m venv --clear .venv
-  echo "$PWD" >.venv/location
-fi
+if [[ -f .venv/location && $(<.venv/location) != "$PWD" ]]; then rm -r .venv; fi # it does not survive a move
+if [[ ! -x .venv/bin/pip ]]; then "$python" -m venv .venv; fi
+echo "$PWD" >.venv/location
 if ! .venv/bin/python -m pip install --constraint conf/constraints.txt --editable ".[recipes,$extra]" >.venv/pip.log 2>&1; then
   tail -n 20 .venv/pip.log >&2
   echo "error: the installation failed; the whole log is $PWD/.venv/pip.log" >&2

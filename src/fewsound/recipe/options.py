@@ -15,7 +15,7 @@ def _words(value: Any) -> Any:
     """A list is split as the shell would, but the path of a folder stands whole, blanks and all."""
     if not isinstance(value, str):
         return value
-    return [value] if "/" in value and Path(value).expanduser().is_dir() else shlex.split(value)
+    return [value] if value and Path(value).expanduser().is_dir() else shlex.split(value)
 
 
 def _count_or_all(least: int) -> BeforeValidator:
