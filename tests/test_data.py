@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from fewsound import FewsoundError
 from fewsound.data import kaldi_dir, splits
+from fewsound.data.caveats import caveats
 from fewsound.data.clip import Clip
+from fewsound.data.folders import passed_over
 from fewsound.data.inventory import measure
 from fewsound.data.own import labelled_clips
 from fewsound.files import write_csv
@@ -65,6 +67,7 @@ def test_class_folders(tmp_path):
         save(tmp_path / name, tone(440), format="WAV")
     (tmp_path / "dog" / "loop").symlink_to(tmp_path)
     assert [clip.label for clip in labelled_clips(tmp_path)] == ["big cat", "dog"]
+    assert passed_over(tmp_path) == "not taken for audio: dog/*.txt (1)"
     save(tmp_path / "stray.wav", tone(440))
     with pytest.raises(FewsoundError, match=r"stray\.wav"):
         labelled_clips(tmp_path)
@@ -177,6 +180,32 @@ def test_repeats_and_folds_draw_afresh():
     clips = splits.with_folds(corpus(10, 40), None, 0)
     draws = [splits.draw(clips, fold, 1, repeat, 0, 0).train for fold in "12345" for repeat in range(1, 11)]
     assert len({clip for draw in draws for clip in draw}) > 250  # 285 are expected of 500 independent picks
+
+
+def test_copies_share_a_fold_and_the_only_group_of_a_class_is_never_tested():
+    clips = [replace(clip, digest=f"{clip.label}-{number % 5}") for number, clip in enumerate(corpus(2, 20))]
+    clips += [Clip(f"rare-{take}", "", "rare", "rare", digest=str(take)) for take in range(3)]
+    clips = splits.with_folds(clips, None, 0)
+    assert len({(clip.digest, clip.fold) for clip in clips}) == 13
+    assert len(splits.tested_folds(clips)) == 5
+    assert list(caveats(clips)) == ["Warning: trained on but never tested, as a class needs two groups for that: rare"]
+
+
+def test_given_folds():
+    clips = [
+        replace(clip, fold=fold, digest=clip.id)
+        for clip, fold in zip(corpus(2, 2), ["Train", "Test", "Test", "Test"], strict=True)
+    ]
+    clips = splits.with_folds(clips, None, 0)
+    assert splits.tested_folds(clips) == ["Test"]
+    assert [caveat.split(", and ")[1] for caveat in caveats(clips)] == ["always wrong: 1"]
+
+
+def test_validation_keeps_a_session_of_several_classes_whole():
+    clips = splits.with_folds([replace(clip, group=clip.group[2:]) for clip in corpus(3, 25)], None, 0)
+    draw = splits.draw(clips, "1", None, 1, 0.1, 0)
+    assert len(draw.valid) == 6
+    assert not {clip.group for clip in draw.valid} & {clip.group for clip in draw.fitted}
 
 
 def test_impossible_splits_are_refused():

@@ -42,15 +42,24 @@ def test_copies_of_clips_or_of_runs_do_not_narrow_the_interval():
     assert vars(intervals.error_rate([(np.tile(wrong, (10, 1)), groups)])) == pytest.approx(once)
 
 
+def test_uneven_folds_count_by_their_clips():
+    runs = {Run(CELL, "1", 1): score(9, 11), Run(CELL, "2", 1): score(0, 4), Run(CELL, "2", 2): score(0, 4)}
+    assert summarise(list(runs), runs)[CELL].cer.value == pytest.approx(100 * 9 / 15)
+
+
+def test_no_errors_on_few_recordings_prove_little():
+    assert intervals.error_rate([(np.zeros((1, 200)), list("abcde") * 40)]).high == pytest.approx(43.4, abs=0.1)
+
+
 def test_intervals_cover_the_truth_when_recordings_and_draws_both_vary():
-    rng, groups, covered = np.random.default_rng(0), np.arange(40).repeat(2).astype(str), []
+    rng, groups, covered = np.random.default_rng(0), np.arange(40).repeat(2), []
     for _ in range(400):
         rates, changes = [], []
-        for _ in range(5):
+        for fold in range(5):
             chance = 0.4 + rng.uniform(-0.25, 0.25, 40).repeat(2) + rng.uniform(-0.1, 0.1, (3, 1))
             one, other = (rng.random((3, 80)) < chance - gain for gain in (0, 0.05))
-            rates.append((one * 1.0, groups))
-            changes.append((other * 1.0 - one, groups))
+            rates.append((one * 1.0, (groups + 100 * fold).astype(str)))
+            changes.append((other * 1.0 - one, rates[-1][1]))
         rate, change = intervals.error_rate(rates), intervals.difference(changes)
         covered.append((rate.low < 40 < rate.high, change.low < -5 < change.high))
     assert (np.mean(covered, 0) > 0.93).all()

@@ -18,9 +18,8 @@ from fewsound.errors import FewsoundError
 Samples = NDArray[np.float32]
 
 FULL_SCALE = 32768
-SUFFIXES = frozenset(
-    {".aif", ".aifc", ".aiff", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".raw", ".sph", ".wav", ".wv1", ".wv2"}
-)
+_EXTENSIONS = "3gp aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus raw sph wav wave webm wma wv1 wv2"
+SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 
 
 def is_pipe(location: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def _loops(folder: Path, name: str) -> bool:
 
 def audio_files(root: Path) -> list[Path]:
     return [path for path in walk(root) if path.suffix.lower() in audio.SUFFIXES]
+
+
+def passed_over(root: Path) -> str:
+    """A remark on the files in class folders that were not taken for audio; empty if there are none."""
+    others = [path.relative_to(root) for path in walk(root) if path.suffix.lower() not in audio.SUFFIXES]
+    kinds = Counter(f"{path.parts[0]}/*{path.suffix}" for path in others if len(path.parts) > 1)
+    return "not taken for audio: " + ", ".join(f"{kind} ({n})" for kind, n in kinds.items()) if kinds else ""
 
 
 def by_stem(root: Path) -> dict[str, Path]:

@@ -65,14 +65,13 @@ def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
 
 
 def hold_out(clips: Sequence[Clip], quota: Callable[[int], int], *seed: object) -> list[Clip]:
-    """Random whole groups of each class: at most `quota(n)` of its n clips."""
+    """Random whole groups, with at most `quota(n)` of the n clips of any class."""
+    room = Counter({label: quota(count) for label, count in Counter(clip.label for clip in clips).items()})
     held = []
-    for members in grouped(shuffled(clips, *seed, key=lambda clip: clip.group), "label").values():
-        room = quota(len(members))
-        for group in grouped(members, "group").values():
-            if len(group) <= room:
-                held += group
-                room -= len(group)
+    for group in grouped(shuffled(clips, *seed, key=lambda clip: clip.group), "group").values():
+        if all(room[label] >= count for label, count in Counter(clip.label for clip in group).items()):
+            held += group
+            room.subtract(clip.label for clip in group)
     return sorted(held, key=lambda clip: clip.id)
 
 
@@ -80,6 +79,7 @@ def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> li
     """Keep the clips' own folds; or test `test_share` of each class; or else deal the groups into five folds."""
     if any(clip.fold for clip in clips):
         refuse_all("clips without a fold, where others have one", [clip.id for clip in clips if not clip.fold])
+        clips = [replace(c, fold=TRAIN_ONLY) if c.fold.lower() in (TRAIN_ONLY, "training") else c for c in clips]
         groups = grouped(clips, "group")
         straddling = [name for name, members in groups.items() if len({clip.fold for clip in members}) > 1]
         refuse_all("groups in more than one fold, which would be both trained on and tested", straddling)
@@ -87,17 +87,36 @@ def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> li
     if test_share is not None:
         tested = {clip.id for clip in hold_out(clips, lambda n: min(round(test_share * n), n - 1), seed, "test")}
         return [replace(clip, fold="1" if clip.id in tested else TRAIN_ONLY) for clip in clips]
-    folds = _deal(clips, seed)
-    return [replace(clip, fold=folds[clip.group]) for clip in clips]
+    joined = _with_copies_joined(clips)
+    folds = _deal(joined, seed)
+    return [replace(clip, fold=folds[twin.group]) for clip, twin in zip(clips, joined, strict=True)]
+
+
+def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
+    """Groups that share a recording, byte for byte, become one."""
+    parent: dict[str, str] = {}
+
+    def root(group: str) -> str:
+        while group in parent:
+            group = parent[group]
+        return group
+
+    for copies in grouped((clip for clip in clips if clip.digest), "digest").values():
+        first, *others = sorted({root(clip.group) for clip in copies})
+        parent |= dict.fromkeys(others, first)
+    return [replace(clip, group=root(clip.group)) for clip in clips]
 
 
 def _deal(clips: Sequence[Clip], seed: int) -> dict[str, str]:
-    """Give each group, largest first, to the fold that has fewest clips of its classes."""
-    groups = grouped(shuffled(clips, seed, "folds", key=lambda clip: clip.group), "group")
-    if len(groups) < 2:
-        raise FewsoundError("all clips have one group (speaker or recording), so none can be held out for testing")
-    counts: dict[str, Counter[str]] = {str(number + 1): Counter() for number in range(min(OWN_FOLDS, len(groups)))}
-    folds = {}
+    """Give each group, largest first, to the fold that has fewest clips of its classes.
+
+    The only group of a class is never tested: no run could learn the class without it.
+    """
+    by_class = grouped(clips, "label").values()
+    folds = {members[0].group: TRAIN_ONLY for members in by_class if len(grouped(members, "group")) == 1}
+    free = (clip for clip in clips if clip.group not in folds)
+    groups = grouped(shuffled(free, seed, "folds", key=lambda clip: clip.group), "group")
+    counts: dict[str, Counter[str]] = {str(number + 1): Counter() for number in range(OWN_FOLDS)}
     for name, members in sorted(groups.items(), key=lambda item: -len(item[1])):
         labels = [clip.label for clip in members]
         loads = {fold: (sum(count[label] for label in labels), count.total()) for fold, count in counts.items()}

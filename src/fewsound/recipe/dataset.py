@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fewsound.data import kaldi_dir
+from fewsound.data.caveats import caveats, class_counts
 from fewsound.data.clip import Clip
 from fewsound.data.inventory import Cache, measure
-from fewsound.data.splits import grouped, tested_folds, with_folds
+from fewsound.data.splits import tested_folds, with_folds
 from fewsound.errors import FewsoundError
 from fewsound.files import read_json, write_json
 from fewsound.hashing import fingerprint
@@ -111,20 +112,17 @@ class Dataset:
         finally:
             write_json(self.folder / CACHE, {"audio": cache})
         given = self.given or self.record.get("given")
-        record = {"fingerprint": source, "summary": str(listing), "given": given and str(given)}
+        remarks = [] if self.target else [class_counts(clips), *caveats(clips)]
+        if fingerprint(clips) != source:
+            remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
+        record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}
         if self._stored() != clips or not record.items() <= self.record.items():
             (self.folder / RECORD).unlink(missing_ok=True)
             tables = kaldi_dir.write_dir(self.folder, clips)
             write_json(self.folder / RECORD, record | {"tables": tables, "seed": self.options.seed, **provenance()})
         self.clips = clips
-        print(f"{listing}; {sum(clip.seconds for clip in clips) / 60:.1f} min, from {root}")
-        if fingerprint(clips) != source:
-            print(f"  {self.folder} was edited, and the edits stand; delete it to prepare it afresh")
-        if self.target is None:
-            copies = [same for same in grouped(clips, "digest").values() if len(grouped(same, "fold")) > 1]
-            if copies:
-                example = " and ".join(clip.id for clip in copies[0][:2])
-                print(f"  warning: {len(copies)} recordings have copies in different folds, such as {example}")
+        minutes = sum(clip.seconds for clip in clips) / 60
+        print(f"{listing}; {minutes:.1f} min, from {root}", *remarks, sep="\n  ")
 
     def is_current(self) -> bool:
         """Whether `prepare` would leave the data directory as it is. A corpus that is gone cannot have changed."""
@@ -156,28 +154,29 @@ class Dataset:
     def _survey(self, root: Path, cache: Cache) -> tuple[Listing, str, list[Clip]]:
         """The corpus's listing and fingerprint, and the clips that the data directory should hold.
 
-        While the corpus is unchanged, those are the directory's own, so that a corrected label stays corrected.
+        Those of a directory that was edited are its own, so that a corrected label stays corrected.
         """
         listing = self.listing(root)
-        clips = measure(listing.clips, cache)
-        if self.target is None:
-            clips = with_folds(clips, self.corpus.test_share, self.options.seed)
-        elif not self.generate:
-            listing, clips = self._without_target(listing, clips, self.target)
+        clips = self._admitted(listing.clips, cache)
+        if len(clips) < len(listing.clips):
+            listing = replace(listing, note=f"left out {len(listing.clips) - len(clips)} that are in the target corpus")
         source, stored = fingerprint(clips), self._stored()
-        if source == self.record.get("fingerprint") and stored and stored != clips:
-            clips = measure(stored, cache)
+        if stored and fingerprint(stored) != self.record["fingerprint"] and stored != clips:
+            if source != self.record["fingerprint"]:
+                raise FewsoundError(
+                    f"{self.folder} has been edited, and since then the corpus, its place or --seed has changed. "
+                    "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
+                )
+            clips = self._admitted(stored, cache)
         return listing, source, clips
 
-    @staticmethod
-    def _without_target(listing: Listing, clips: Sequence[Clip], target: Dataset) -> tuple[Listing, list[Clip]]:
-        """Pre-training is shared by all folds, so it may not hear any of the target's recordings."""
-        recordings = target._cache()
-        heard = {clip.digest for clip in target.clips}
-        heard |= {recordings[clip.audio][1] for clip in target.clips if clip.audio in recordings}
-        kept = [clip for clip in clips if clip.digest not in heard]
-        if not kept:
-            raise FewsoundError(f"{listing.title} holds only the clips to be tested; use --pretrain self instead")
-        if len(kept) < len(clips):
-            listing = replace(listing, note=f"left out {len(clips) - len(kept)} that are in the target corpus")
-        return listing, kept
+    def _admitted(self, listed: Sequence[Clip], cache: Cache) -> list[Clip]:
+        """Measure and split the clips. Pre-training is shared by all folds, so it may hear none of the target's."""
+        clips = measure(listed, cache)
+        if self.target is None:
+            return with_folds(clips, self.corpus.test_share, self.options.seed)
+        targets = self.target._cache()
+        heard = {targets[clip.audio][1] if clip.audio in targets else clip.digest for clip in self.target.clips}
+        if kept := [clip for clip in clips if self.generate or cache[clip.audio][1] not in heard]:
+            return kept
+        raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")

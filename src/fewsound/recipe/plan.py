@@ -78,7 +78,9 @@ class Plan:
             if fold not in self.all_folds:
                 raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
         if not self.all_folds:
-            raise FewsoundError("no clips are left for testing: each class needs at least two")
+            raise FewsoundError(
+                "no clips can be held out for testing: a class needs two different recordings or groups"
+            )
         order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
         return [Run(cell, fold, repeat) for repeat, fold, cell in order]
 

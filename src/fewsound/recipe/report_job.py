@@ -21,7 +21,7 @@ class MakeReport(Job):
         self.scorers = {run: plan.scorers[run] for run in finished}
         self.needs = list(self.scorers.values())
         self.published = read_yaml(plan.options.root / "conf" / "published.yaml").get(plan.options.recipe, {})
-        self.data = [dataset.record["summary"] for dataset in plan.datasets.values()]
+        self.data = [line for dataset in plan.datasets.values() for line in dataset.record["summary"]]
 
     def inputs(self) -> dict[str, Any]:
         planned = fingerprint(self.plan.runs, list(self.scorers), repr(self.published))

@@ -41,6 +41,10 @@ def source_names(words: Sequence[str], family: Family) -> dict[str, Path | None]
 
 def target_dataset(options: Options, settings: Settings) -> Dataset:
     name = options.recipe
+    for draws in options.work.glob("data/*/draws"):
+        if (other := draws.parent.name) != name:
+            origin = "--data" if other == "own" else f"egs/{other}/run.sh"
+            raise FewsoundError(f"{options.work} holds the results of {origin}; use that, or another --work")
     dataset = Dataset(name, load_corpus(options.root, name), options.corpus or options.data, options, settings.corpora)
     if name == DEMO.name:
         dataset.generate = Generate(dataset.folder / "audio", DEMO, DEMO_RATE, settings.demo, options.seed)

@@ -55,4 +55,4 @@ def write_report(experiment: Experiment, folder: Path) -> None:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("fewsound", "report"), autoescape=True, trim_blocks=True)
     page = templates.get_template("report.html.j2")
     write_text(folder / "report.html", page.render(experiment=experiment, blocks=blocks, base64=base64.b64encode))
-    write_text(folder / "summary.txt", f"{experiment.facts[0]}\n\n{headline.text()}")
+    write_text(folder / "summary.txt", "\n".join([*experiment.facts, "", headline.text()]))

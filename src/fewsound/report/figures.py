@@ -72,4 +72,5 @@ def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture:
             mean = np.nanmean(list(zip_longest(*runs, fillvalue=np.nan)), axis=1)
             bins = np.array_split(np.arange(len(mean)), min(len(mean), MOST_POINTS))
             axes.plot([epochs.mean() + 1 for epochs in bins], [mean[epochs].mean() for epochs in bins], label=source)
-    return _picture("training_curves", "Training curves (Figure 3 of Inoue and Goto)", figure)
+    cited = " (Figure 3 of Inoue and Goto)" if any("envnet" in cell.model for cell in methods) else ""
+    return _picture("training_curves", f"Training curves{cited}", figure)

@@ -29,30 +29,30 @@ def wilson(share: float, count: float) -> Estimate:
 
 
 def error_rate(folds: Sequence[Fold]) -> Estimate:
-    """Wilson's interval, for the number of independent clips that would give the variance seen."""
-    share, variance, clips = _moments(folds)
-    return wilson(share, min(clips, share * (1 - share) / variance) if variance > 1e-12 else clips)
+    """Wilson's interval, for the number of independent clips that would give the variance seen.
+
+    When no variance is seen, as without errors, nothing shows that a group is worth more than one clip.
+    """
+    share, variance, clips, groups = _moments(folds)
+    return wilson(share, min(clips, share * (1 - share) / variance) if variance > 1e-12 else groups)
 
 
 def difference(folds: Sequence[Fold]) -> Estimate:
     """For outcomes that are differences between two methods on the same draws and clips."""
-    mean, variance, clips = _moments(folds)
-    half = Z * math.sqrt(variance + 1 / clips**2)  # as if one more clip differed, so that agreement is not certainty
-    return Estimate(100 * mean, 100 * (mean - half), 100 * (mean + half))
+    mean, variance, _, groups = _moments(folds)
+    half = Z * math.sqrt(variance + 1 / groups**2)  # as if one more group differed: agreement is not certainty
+    return Estimate(100 * mean, 100 * max(-1, mean - half), 100 * min(1, mean + half))
 
 
-def _moments(folds: Sequence[Fold]) -> tuple[float, float, int]:
-    """The mean over folds, its variance, and the number of test clips.
+def _moments(folds: Sequence[Fold]) -> tuple[float, float, int, int]:
+    """The mean over all test clips, its variance, and the numbers of clips and groups.
 
     The variance adds two sources: which recordings were tested, and which clips were drawn for training.
     Repeats shrink only the second, because they all answer the same test clips.
     """
-    mean = float(np.mean([outcomes.mean() for outcomes, _ in folds]))
-    variance = 0.0
-    for outcomes, groups in folds:
-        repeats, clips = outcomes.shape
-        by_group = np.bincount(np.unique(groups, return_inverse=True)[1], outcomes.mean(0) - mean)
-        variance += float(np.square(by_group).sum()) / clips**2
-        if repeats > 1:
-            variance += float(outcomes.mean(1).var(ddof=1)) / repeats
-    return mean, variance / len(folds) ** 2, sum(outcomes.shape[1] for outcomes, _ in folds)
+    by_clip = np.concatenate([outcomes.mean(0) for outcomes, _ in folds])
+    names = np.concatenate([groups for _, groups in folds])
+    by_group = np.bincount(np.unique(names, return_inverse=True)[1], by_clip - by_clip.mean())
+    draws = sum(outcomes.sum(1).var(ddof=1) / len(outcomes) for outcomes, _ in folds if len(outcomes) > 1)
+    variance = (np.square(by_group).sum() + draws) / len(by_clip) ** 2
+    return float(by_clip.mean()), float(variance), len(by_clip), len(by_group)
