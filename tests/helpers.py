@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import torch
 import yaml
 
+from fewsound.features.extract import extract
 from fewsound.recipe import stages
 from fewsound.recipe.checks import preflight
 from fewsound.recipe.options import Options
@@ -121,6 +123,12 @@ def run_stages(work, **values):
     steps = [stages.prepare_data, stages.make_features, stages.pretrain, stages.finetune, stages.score, stages.report]
     for step in [] if chosen.dry_run else steps[chosen.stage : chosen.stop_stage + 1]:
         step(Plan(chosen))
+
+
+def posterior(model, samples, rate=RATE):
+    """A recording's class probabilities, from nothing but a loaded model."""
+    features = extract(samples, rate, model.front_end)
+    return model.network.posterior(torch.from_numpy(features.matrix[features.first : features.last]), "mean").numpy()
 
 
 def weights(work):

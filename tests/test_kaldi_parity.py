@@ -4,7 +4,7 @@ import kaldiio
 import numpy as np
 import pytest
 import torch
-from helpers import DEFAULTS, RATE, save, tone
+from helpers import DEFAULTS, RATE, posterior, save, tone
 
 import fewsound
 from fewsound import audio
@@ -106,5 +106,7 @@ def test_nnet_forward_gives_the_same_posteriors(kaldi, tmp_path):
     kaldi("nnet-forward", tmp_path / "final.nnet", f"ark:{tmp_path}/kaldi.ark", f"ark:{tmp_path}/post.ark")
     theirs = dict(kaldiio.load_ark(f"{tmp_path}/post.ark"))["0"]
     assert theirs.std(0).max() > 0.01
+    high = save(tmp_path / "high.wav", tone(700, rate=44100), 44100)
+    assert kaldi_fbank(kaldi, tmp_path, [high], f"--config={tmp_path}/final.nnet.fbank.conf")[0].shape == features.shape
     np.testing.assert_allclose(dnn.piece_logits(torch.tensor(features)).softmax(1), theirs, atol=1e-5)
-    np.testing.assert_allclose(Model.load(tmp_path).posterior(*audio.read(str(wav))), theirs.mean(0), atol=1e-4)
+    np.testing.assert_allclose(posterior(Model.load(tmp_path), *audio.read(str(wav))), theirs.mean(0), atol=1e-4)

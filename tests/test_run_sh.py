@@ -1,7 +1,6 @@
 """The shell scripts, run as a user runs them."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -95,10 +94,11 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     common += ["--pretrain", "none", "--folds", "1 2", "--nj", "2", "--stop-stage", "3", "--device", "cpu"]
     run_sh(*common, "--work", tmp_path / "whole")
     work = tmp_path / "killed"
-    with subprocess.Popen([ROOT / "run.sh", *common, "--work", work], start_new_session=True) as process:
+    with subprocess.Popen([ROOT / "run.sh", *common, "--work", work], stdout=subprocess.PIPE) as process:
         while process.poll() is None and not list(work.glob("exp/*/*/*/.model.partial/[!.]*.checkpoint")):
             time.sleep(0.02)
-        os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.communicate()  # returns once the step and its workers, which share the pipe, have ended too
     assert "resuming from the checkpoint" in run_sh(*common, "--work", work)
     assert weights(work) == weights(tmp_path / "whole")
 

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import RATE, results, save, tone, weights
+from helpers import posterior, results, save, tone, weights
 from safetensors.torch import load_file
 
 from fewsound import FewsoundError
@@ -75,7 +75,30 @@ def test_a_label_corrected_in_the_data_directory_stands(experiment):
     experiment(pretrain="self")
     relabel(experiment.work / "data" / "own" / "utt2label", "clip00.wav low", "clip00.wav mid")
     assert experiment(pretrain="self", stage=3) == jobs("1", "score") | trained("23")
-    assert experiment(pretrain="self") == set()
+    assert experiment(pretrain="self") == {"data/own"}  # whose record now tells of the edit
+    relabel(experiment.data, "clip01.wav,low", "clip01.wav,mid")
+    with pytest.raises(FewsoundError, match="has been edited, and since then"):
+        experiment(pretrain="self")
+    assert read_table(experiment.work / "data" / "own" / "utt2label")["clip00.wav"] == "mid"
+
+
+def test_an_edit_cannot_put_a_group_in_two_folds(experiment):
+    experiment(stop_stage=0)
+    relabel(experiment.work / "data" / "own" / "utt2spk", "clip01.wav clip01.wav", "clip01.wav clip00.wav")
+    with pytest.raises(FewsoundError, match="more than one fold"):
+        experiment(stop_stage=0)
+
+
+def test_copies_in_given_folds_are_told_of_in_the_report(experiment):
+    shutil.copyfile(experiment.data.with_name("clip00.wav"), experiment.data.with_name("clip01.wav"))
+    experiment(pretrain="none", folds=1, stop_stage=5)
+    assert "copies in other folds (clip00.wav and clip01.wav)" in (experiment.work / "exp" / "RESULTS.md").read_text()
+
+
+def test_a_work_directory_serves_one_recipe(experiment):
+    experiment(stop_stage=0)
+    with pytest.raises(FewsoundError, match="holds the results of --data"):
+        experiment(recipe="demo", data="")
 
 
 @pytest.mark.parametrize(("model", "sources"), [("dnn", "none self"), ("envnet2", "none color5")])
@@ -95,6 +118,11 @@ def test_a_folder_source_never_holds_the_targets_clips(experiment, tmp_path):
     folder = shutil.copytree(experiment.data.parent, tmp_path / "my sounds")
     with pytest.raises(FewsoundError, match="only the clips to be tested"):
         experiment(pretrain=folder)
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "wav.scp").write_text(f"a {folder}/clip00.wav\n")
+    (tmp_path / "parts" / "segments").write_text("a-1 a 0 0.1\n")
+    with pytest.raises(FewsoundError, match="only the clips to be tested"):
+        experiment(pretrain=tmp_path / "parts")
     save(folder / "deep" / "other.flac", tone(100, rate=44100), 44100)
     experiment(pretrain=f"none '{folder}'", folds=1)
     assert list(read_table(experiment.work / "data" / "folder_my_sounds" / "wav.scp")) == ["deep/other.flac"]
@@ -120,9 +148,9 @@ def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
     moved = shutil.move(run / "model", tmp_path / "moved")
     shutil.rmtree(experiment.work)
     loaded = Model.load(moved)
-    posterior = loaded.posterior(tone(300), RATE)
-    assert loaded.classes[posterior.argmax()] == scored["predicted"]
-    assert posterior.max() == pytest.approx(float(scored["confidence"]), abs=0.02)
+    probabilities = posterior(loaded, tone(300))
+    assert loaded.classes[probabilities.argmax()] == scored["predicted"]
+    assert probabilities.max() == pytest.approx(float(scored["confidence"]), abs=0.02)
     (moved / "model.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(FewsoundError, match="newer fewsound"):
         Model.load(moved)
@@ -243,6 +271,7 @@ def test_the_dnn_learns_tones_and_not_shuffled_labels(experiment):
         ({"shots": "1 0"}, "--shots: '0' should be 'all' or a whole number from 1"),
         ({"shots": ""}, "--shots"),
         ({"units": "many"}, "--units"),
+        ({"device": "cuda:99"}, "CUDA devices"),
         ({"stage": 3, "stop_stage": 2}, "comes after"),
         ({"settings": {"dnn": {"finetune": {"rat": 1}}}}, "dnn.finetune: unknown setting 'rat'. Did you mean 'rate'"),
         ({"settings": {"dnn": {"pretrain": {"momentum": 1.5}}}}, "dnn.pretrain.momentum.*less than 1, not 1.5"),

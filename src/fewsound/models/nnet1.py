@@ -20,7 +20,7 @@ def export_nnet1(model: Model, path: Path) -> list[Path]:
         file.writelines(["<Nnet>\n", *_components(model.network), "</Nnet>\n"])
     classes, conf = Path(f"{path}.classes"), Path(f"{path}.fbank.conf")
     write_text(classes, "".join(f"{index} {label}\n" for index, label in enumerate(model.classes)))
-    write_text(conf, model.front_end.as_conf())
+    write_text(conf, model.front_end.as_conf() + "--allow-downsample=true\n--allow-upsample=true\n")
     return [path, classes, conf]
 
 

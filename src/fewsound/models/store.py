@@ -4,16 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from fewsound import audio
 from fewsound.errors import FewsoundError
-from fewsound.features.extract import extract
 from fewsound.features.options import FRONT_ENDS, FrontEnd, kind_of
 from fewsound.files import read_json, write_json
 from fewsound.models.dnn import Dnn
@@ -40,12 +35,6 @@ class Model:
     network: Network
     front_end: FrontEnd
     classes: Sequence[str]
-
-    def posterior(self, samples: audio.Samples, rate: int, pooling: str = "mean") -> NDArray[np.float32]:
-        """The probability of each of `classes` for a recording."""
-        features = extract(samples, rate, self.front_end)
-        sound = torch.from_numpy(features.matrix[features.first : features.last])
-        return self.network.posterior(sound, pooling).cpu().numpy()
 
     def save(self, folder: Path) -> None:
         save_weights(folder, self.network.state_dict())

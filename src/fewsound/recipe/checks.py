@@ -6,6 +6,7 @@ from fewsound.errors import FewsoundError
 from fewsound.recipe.estimate import seconds_needed, spoken
 from fewsound.recipe.job import Job
 from fewsound.recipe.launch import waves
+from fewsound.recipe.machine import find_device
 from fewsound.recipe.plan import Plan
 from fewsound.scoring.results import Run
 
@@ -16,6 +17,8 @@ STATES = {"done": "done", "stale": "redo", "missing": "to do"}
 def preflight(plan: Plan) -> None:
     """Refuse at once what could not finish; for a dry run, list the jobs."""
     options = plan.options
+    if options.cmd == "local" and options.device != "auto":
+        find_device(options.device)
     if options.stage == 0:
         for dataset in plan.datasets.values():
             if not dataset.generate and (root := dataset.locate()):

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from fewsound.errors import FewsoundError, refuse_all
 from fewsound.files import write_json, write_text
 from fewsound.recipe import worker
 from fewsound.recipe.job import Job
+from fewsound.recipe.machine import cores, find_device
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
 
@@ -40,28 +40,16 @@ def waves(jobs: Sequence[Job], options: Options) -> list[Wave]:
     depths: dict[Job, int] = {}
     for job in jobs:
         depths[job] = max((depths[need] + 1 for need in job.needs if need in depths), default=0)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     found = []
     for depth in sorted(set(depths.values())):
         members = [job for job in jobs if depths[job] == depth]
         if pending := [job for job in members if job.state() != "done"]:
-            device = "cpu" if members[0].stage < 2 or members[0].light else _device(options)
-            slots = min(len(members), options.nj or (min(cores, DEFAULT_WORKERS) if device == "cpu" else 1))
-            found.append(Wave(pending, min(slots, len(pending)), max(1, cores // slots), device))
+            device = "cpu" if members[0].stage < 2 or members[0].light else options.device
+            if options.cmd == "local":  # a launcher's workers look at the machines that they land on
+                device = find_device(device)
+            slots = min(len(members), options.nj or (1 if "cuda" in device else min(cores(), DEFAULT_WORKERS)))
+            found.append(Wave(pending, min(slots, len(pending)), max(1, cores() // slots), device))
     return found
-
-
-def _device(options: Options) -> str:
-    """With a launcher, jobs may run on other machines, so a named device is taken on trust."""
-    if options.device == "cpu" or (options.device != "auto" and options.cmd != "local"):
-        return options.device
-    import torch
-
-    if options.device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if (torch.device(options.device).index or 0) >= torch.cuda.device_count():
-        raise FewsoundError(f"--device {options.device}: torch finds {torch.cuda.device_count()} CUDA devices")
-    return options.device
 
 
 def run_jobs(plan: Plan, jobs: Sequence[Job]) -> None:
@@ -106,11 +94,13 @@ def _run_wave(plan: Plan, wave: Wave) -> None:
 
 
 def _run_locally(command: list[str], workers: int) -> None:
-    """Each worker watches a pipe from this process, and so ends with it even after SIGKILL."""
-    with ExitStack() as stack:
-        start = [*command, worker.WATCH_PARENT]
-        processes = [stack.enter_context(subprocess.Popen(start, stdin=subprocess.PIPE)) for _ in range(workers)]
+    processes = [subprocess.Popen([*command, str(os.getpid())]) for _ in range(workers)]
+    try:
         for process in processes:
+            process.wait()
+    finally:
+        for process in processes:
+            process.kill()
             process.wait()
 
 

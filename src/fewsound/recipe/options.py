@@ -53,8 +53,8 @@ class Options(Config, frozen=True):
     model: Annotated[tuple[str, ...], Words, Unique]
     layers: Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Words, Unique]
     units: Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Words, Unique]
-    freeze: Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Field(min_length=1), Words, Unique]
-    shots: Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Field(min_length=1), Words, Unique]
+    freeze: Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
+    shots: Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
     folds: Annotated[tuple[str, ...], Words, Unique]
     repeats: PositiveInt
     seed: NonNegativeInt
@@ -68,6 +68,8 @@ class Options(Config, frozen=True):
     def _consistent(self) -> Self:
         if self.stage > self.stop_stage:
             raise ValueError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
+        if not (self.freeze and self.shots):
+            raise ValueError("--freeze and --shots need at least one value")
         if (self.recipe == "own") != bool(self.data):
             raise ValueError("--data belongs to the top run.sh; a recipe in egs/ takes --corpus")
         if self.corpus and self.recipe in ("own", "demo"):

@@ -1,5 +1,6 @@
 """What each stage does. The scripts in steps/ call these."""
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ from fewsound.errors import FewsoundError, exit_on_error
 from fewsound.files import read_text, write_bytes
 from fewsound.recipe.checks import finished_runs, require_stage, say_time_needed
 from fewsound.recipe.launch import run_jobs
+from fewsound.recipe.machine import end_with
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.report_job import MakeReport
@@ -18,6 +20,7 @@ from fewsound.recipe.score import write_results
 
 def main(stage: Callable[[Plan], None]) -> None:
     """Run a stage with the options on the command line, alone in its work directory."""
+    end_with(os.getppid())
     with exit_on_error():
         plan = Plan(Options.from_arguments(sys.argv[1:]))
         plan.exp.mkdir(parents=True, exist_ok=True)

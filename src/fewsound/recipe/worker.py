@@ -1,20 +1,18 @@
 """A worker takes jobs from a queue folder until none is left, so a grid pays for few Python start-ups."""
 
 import logging
-import os
 import sys
-import threading
 import time
 from pathlib import Path
 
 from fewsound.errors import FewsoundError, exit_on_error
 from fewsound.files import read_json, read_text, write_text
 from fewsound.recipe.job import Job
+from fewsound.recipe.machine import cores, end_with, find_device
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
 
 ORDER = "order.json"
-WATCH_PARENT = "--watch-parent"
 PROGRESS_SECONDS = 15
 
 log = logging.getLogger("fewsound")
@@ -43,19 +41,20 @@ def work(queue: Path, plan: Plan | None = None) -> None:
     order = read_json(queue / ORDER)
     plan = plan or Plan(Options.parse(order["options"], queue))
     jobs = {plan.name(job): job for job in plan.jobs(order["stage"])}
+    device = find_device(order["device"])
     if order["stage"] > 0:
         import torch
 
-        torch.set_num_threads(order["threads"])
-        if order["device"].startswith("cuda:"):
-            torch.cuda.set_device(order["device"])
+        torch.set_num_threads(min(order["threads"], cores()))
+        if device.startswith("cuda:"):
+            torch.cuda.set_device(device)
     for number, name in enumerate(order["jobs"]):
         try:
             (queue / str(number)).mkdir()  # the claim: atomic, on network file systems too
         except FileExistsError:
             continue
         started = time.monotonic()
-        problem = _run(jobs[name], name, plan.exp / "log" / f"{name.removeprefix('exp/')}.log", order["device"])
+        problem = _run(jobs[name], name, plan.exp / "log" / f"{name.removeprefix('exp/')}.log", device)
         if problem:
             write_text(queue / str(number) / "failure", problem)
         outcome = "FAILED" if problem else f"{time.monotonic() - started:.1f} s"
@@ -94,13 +93,8 @@ def failure(queue: Path, number: int) -> str:
     return "no worker started it"
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    if WATCH_PARENT in sys.argv:
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+    for parent in sys.argv[2:]:  # given to local workers only
+        end_with(int(parent))
     with exit_on_error():
         work(Path(sys.argv[1]))
