@@ -45,6 +45,11 @@ def test_spreadsheet_dialects(tmp_path, text):
     assert (clip.audio, clip.label, clip.segment) == (str(tmp_path / "a.wav"), "dog", (0.5, 1.5))
 
 
+def test_fold_numbers_saved_as_decimals(tmp_path):
+    (tmp_path / "a.csv").write_text("path;label;fold\na.wav;x;1\nb.wav;x;1.0\nc.wav;x;10,00\n")
+    assert [clip.fold for clip in labelled_clips(tmp_path / "a.csv")] == ["1", "1", "10"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection
 from math import inf
 from pathlib import Path
@@ -55,7 +56,8 @@ def labelled_csv(path: Path) -> list[Clip]:
         # Kaldi needs ids to sort as their groups do, which holds if no group has a character that sorts before "-".
         group = as_key(row.get("group") or (name if segment else ""), also=r"!-\-")
         unique = f"{group}-{name}" if row.get("group") and not segment else name
-        clips.append(file_clip(path.parent / name, unique, group, row["label"], as_key(row.get("fold", "")), segment))
+        fold = as_key(re.sub(r"(?<=\d)[.,]0+$", "", row.get("fold", "")))  # a spreadsheet may save 1 as 1.0
+        clips.append(file_clip(path.parent / name, unique, group, row["label"], fold, segment))
     return clips
 
 
