@@ -26,7 +26,7 @@ def panels(figure: Figure, titles: Iterable[str], x: str, y: str, columns: int =
     rows = -(-len(titles) // columns)
     figure.set_size_inches(4.2 * columns, 3.2 * rows)
     for number, title in enumerate(titles, 1):
-        axes = figure.add_subplot(rows, columns, number, xlabel=x, ylabel=y)
+        axes = figure.add_subplot(rows, columns, number, xlabel=x, ylabel=y, sharey=next(iter(figure.axes), None))
         axes.set_title(title, fontsize=10)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         axes.grid(alpha=0.3)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, Protocol
 
 import torch
@@ -42,7 +43,10 @@ def run_epoch(
         buffer = stream.buffer(index, seed)
         order = buffer.random_order(steps * sampling.batch, derive_seed(seed, index, "order"))
         learner.reseed(derive_seed(seed, index, "samples"))
-        statistics = torch.stack([learner.step(*batch) for batch in buffer.batches(sampling.batch, order)]).mean(0)
+        # Summed as they come: thousands of small tensors kept between the large ones would fragment the heap.
+        statistics = (
+            reduce(torch.add, (learner.step(*batch) for batch in buffer.batches(sampling.batch, order))) / steps
+        )
         require_finite([statistics, *learner.tensors.values()])
         done.append(statistics.tolist())
         del buffer  # before the next one is loaded
