@@ -106,11 +106,13 @@ class Dataset:
         if root is None and self.corpus.archive:
             root = self.corpus.archive(self.settings).fetch(self.options.downloads)
         assert root is not None
-        cache = self._cache()
+        known = self._cache()
+        cache = dict(known)
         try:
             listing, source, clips = self._survey(root, cache)
         finally:
-            write_json(self.folder / CACHE, {"audio": cache})
+            if cache != known:
+                write_json(self.folder / CACHE, {"audio": cache})
         given = self.given or self.record.get("given")
         remarks = [] if self.target else [class_counts(clips), *caveats(clips)]
         if fingerprint(clips) != source:
