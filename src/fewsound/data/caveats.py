@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from fewsound.data.clip import Clip
-from fewsound.data.splits import TRAIN_ONLY, grouped
+from fewsound.data.clip import Clip, grouped
+from fewsound.data.splits import TRAIN_ONLY
 
 
 def class_counts(clips: Sequence[Clip]) -> str:

@@ -1,11 +1,13 @@
 """One utterance of a Kaldi data directory."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fewsound.errors import FewsoundError
+from fewsound.hashing import fingerprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,18 @@ class Clip:
     segment: tuple[float, float] | None = None
     seconds: float = 0.0
     digest: str = ""
+
+
+def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
+    members = defaultdict(list)
+    for clip in clips:
+        members[getattr(clip, field)].append(clip)
+    return members
+
+
+def audio_digest(clips: Iterable[Clip]) -> str:
+    """A fingerprint of the clips' names and sound, without their labels or paths."""
+    return fingerprint([(clip.id, clip.digest) for clip in clips])
 
 
 def classes_of(clips: Iterable[Clip]) -> list[str]:

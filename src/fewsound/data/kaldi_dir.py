@@ -1,6 +1,5 @@
 """Reading, checking and writing Kaldi data directories."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
@@ -8,7 +7,7 @@ from math import inf
 from pathlib import Path
 
 from fewsound import audio
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, grouped
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.files import read_text, write_text
 
@@ -134,10 +133,7 @@ def write_subset(source: Path, keys: Set[str], destination: Path) -> None:
 
 
 def _spk2utt(clips: Iterable[Clip]) -> dict[str, str]:
-    members = defaultdict(list)
-    for clip in clips:
-        members[clip.group].append(clip.id)
-    return {group: " ".join(sorted(keys)) for group, keys in members.items()}
+    return {group: " ".join(sorted(clip.id for clip in members)) for group, members in grouped(clips, "group").items()}
 
 
 def validate(folder: Path) -> list[Clip]:

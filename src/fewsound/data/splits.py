@@ -1,11 +1,11 @@
 """Folds, few-shot draws and validation clips. All are functions of the clips and a seed alone."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from fewsound.data.clip import Clip, classes_of, natural_order
+from fewsound.data.clip import Clip, audio_digest, classes_of, grouped, natural_order
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import derive_seed, fingerprint
 
@@ -35,15 +35,11 @@ class Draw:
     def digests(self) -> dict[str, str]:
         """Fingerprints of the parts that different jobs depend on."""
         return {
-            "train_audio": fingerprint([(clip.id, clip.digest) for clip in self.train]),
+            "train_audio": audio_digest(self.train),
             "train_labels": fingerprint([clip.label for clip in self.train], [clip.id for clip in self.valid]),
-            "test_audio": fingerprint([(clip.id, clip.digest) for clip in self.test]),
+            "test_audio": audio_digest(self.test),
             "test_labels": fingerprint([(clip.label, clip.group) for clip in self.test]),
         }
-
-    def roles(self) -> dict[str, str]:
-        sides = {"train": self.train, "valid": self.valid, "test": self.test}
-        return {clip.id: role for role, clips in sides.items() for clip in clips}
 
 
 def shuffled(clips: Iterable[Clip], *seed: object, key: Callable[[Clip], str] = lambda clip: clip.id) -> list[Clip]:
@@ -55,13 +51,6 @@ def shuffled(clips: Iterable[Clip], *seed: object, key: Callable[[Clip], str] = 
 @cache
 def _number(name: str) -> int:
     return derive_seed(name)
-
-
-def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
-    members = defaultdict(list)
-    for clip in clips:
-        members[getattr(clip, field)].append(clip)
-    return members
 
 
 def hold_out(clips: Sequence[Clip], quota: Callable[[int], int], *seed: object) -> list[Clip]:

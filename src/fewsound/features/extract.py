@@ -8,8 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from fewsound import audio
-from fewsound.data.clip import Clip
-from fewsound.data.splits import grouped
+from fewsound.data.clip import Clip, grouped
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FrontEnd, Waveform

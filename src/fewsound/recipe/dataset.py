@@ -10,7 +10,7 @@ from typing import Any
 
 from fewsound.data import kaldi_dir
 from fewsound.data.caveats import caveats, class_counts
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, audio_digest
 from fewsound.data.inventory import Cache, measure
 from fewsound.data.splits import tested_folds, with_folds
 from fewsound.errors import FewsoundError
@@ -73,7 +73,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        return fingerprint([(clip.id, clip.digest) for clip in self.clips])
+        return audio_digest(self.clips)
 
     def locate(self) -> Path | None:
         """The corpus: as given, as last prepared, or as downloaded. None if it has yet to be fetched or made."""

@@ -13,10 +13,9 @@ from fewsound.data.clip import Clip, class_numbers
 from fewsound.data.splits import Draw
 from fewsound.features import cmvn
 from fewsound.features.options import FbankOptions
-from fewsound.files import write_json
 from fewsound.hashing import derive_seed
 from fewsound.models.settings import DnnShape
-from fewsound.recipe.family import HISTORY, Family, FineTune, History
+from fewsound.recipe.family import Family, FineTune, History, write_history
 from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Options
@@ -155,7 +154,7 @@ class RbmLayer(Job):
         stats = self.source.stats(self.own.train if self.own else None)
         stream = self.family.stream(self.source, self.clips, None, stats, settings, bench.device)
         rbm = Rbm(self.shape.widths[-1], self.units, _stack(self.needs, bench.device), settings, seed, bench.device)
-        write_json(bench.out / HISTORY, {"epochs": rbm.train(stream, bench.checkpoint)})
+        write_history(bench.out, rbm.train(stream, bench.checkpoint))
         save_weights(bench.out, dict(zip(PARAMETERS, rbm.parameters, strict=True)))
 
     def workload(self) -> Workload:

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import Draw
 from fewsound.features.options import Waveform
-from fewsound.files import write_json
 from fewsound.hashing import derive_seed, fingerprint
 from fewsound.models.settings import ENVNET_HIDDEN_LAYERS
-from fewsound.recipe.family import HISTORY, Family, FineTune, History
+from fewsound.recipe.family import Family, FineTune, History, write_history
 from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Options
@@ -143,7 +142,7 @@ class Pretrain(Job):
         seed = derive_seed(family.options.seed, "pretrain")
         network, history = family.train(self.source, clips, family.conf.pretrain, seed, bench)
         Model(network, family.front_end, classes_of(clips)).save(bench.out)
-        write_json(bench.out / HISTORY, {"epochs": history})
+        write_history(bench.out, history)
 
     def workload(self) -> Workload:
         return self.family.training_load(len(self.source.dataset.clips), self.family.conf.pretrain, 0)

@@ -28,6 +28,10 @@ POSTERIORS = "posteriors.json"
 History = list[dict[str, Any]]
 
 
+def write_history(folder: Path, history: History) -> None:
+    write_json(folder / HISTORY, {"epochs": history})
+
+
 class Family:
     """One value of --model."""
 
@@ -109,8 +113,9 @@ class FineTune(Job):
 
         network, history = self.family.fit(self, bench)
         Model(network, self.family.front_end, self.draw.classes).save(bench.out)
-        write_json(bench.out / HISTORY, {"epochs": history})
-        write_table(bench.out / "utt2role", {key: role for key, role in self.draw.roles().items() if role != "test"})
+        write_history(bench.out, history)
+        roles = {clip.id: "train" for clip in self.draw.train} | {clip.id: "valid" for clip in self.draw.valid}
+        write_table(bench.out / "utt2role", roles)
 
     def execute(self, device: str = "cpu") -> None:
         super().execute(device)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, audio_digest
 from fewsound.data.kaldi_dir import write_table
 from fewsound.features import cmvn
 from fewsound.features.archive import Rows, read_index, write_archive
 from fewsound.features.options import FbankOptions, FrontEnd, kind_of
 from fewsound.files import read_json, write_bytes, write_json
-from fewsound.hashing import derive_seed, fingerprint
+from fewsound.hashing import derive_seed
 from fewsound.recipe.dataset import Dataset
 from fewsound.recipe.job import Bench, Job
 
@@ -32,7 +32,7 @@ class Shard(Job):
     front_end: FrontEnd
 
     def inputs(self) -> dict[str, Any]:
-        return {"front_end": self.front_end, "clips": fingerprint([(clip.id, clip.digest) for clip in self.clips])}
+        return {"front_end": self.front_end, "clips": audio_digest(self.clips)}
 
     def run(self, bench: Bench) -> None:
         from fewsound.features.extract import extract_clips

@@ -14,7 +14,7 @@ from fewsound.recipe.envnet_family import EnvNetFamily
 from fewsound.recipe.family import Family, FineTune
 from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Job
-from fewsound.recipe.options import Count, Options
+from fewsound.recipe.options import Options
 from fewsound.recipe.score import ScoreRun
 from fewsound.recipe.settings import Settings
 from fewsound.recipe.sources import source_dataset, source_names, target_dataset
@@ -37,7 +37,7 @@ class Plan:
         self.cells: list[Cell] = []
         self._features: dict[Path, FeatureSet] = {}
         self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
-        self._draws: dict[tuple[str, Count, int, float], splits.Draw] = {}
+        self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
         for family in self.families.values():
             self._add(family)
 
@@ -84,12 +84,15 @@ class Plan:
         order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
         return [Run(cell, fold, repeat) for repeat, fold, cell in order]
 
+    def _draw_key(self, run: Run) -> tuple[str, int | None, int, float]:
+        """The arguments of `splits.draw` that differ between runs."""
+        shots = None if run.cell.shots == "all" else run.cell.shots
+        return run.fold, shots, run.repeat, self.families[run.cell.model].valid_share
+
     def draw(self, run: Run) -> splits.Draw:
-        shots, share = run.cell.shots, self.families[run.cell.model].valid_share
-        key = (run.fold, shots, run.repeat, share)
+        key = self._draw_key(run)
         if key not in self._draws:
-            count = None if shots == "all" else shots
-            self._draws[key] = splits.draw(self.target.clips, run.fold, count, run.repeat, share, self.options.seed)
+            self._draws[key] = splits.draw(self.target.clips, *key, self.options.seed)
         return self._draws[key]
 
     def save_draws(self) -> None:
@@ -133,9 +136,7 @@ class Plan:
     def assume_unprepared(self) -> None:
         """For a dry run before stage 0: name the jobs without knowing their clips."""
         self.all_folds = self.target.folds()
-        for run in self.runs:
-            key = (run.fold, run.cell.shots, run.repeat, self.families[run.cell.model].valid_share)
-            self._draws[key] = splits.Draw([], [], [])
+        self._draws = {self._draw_key(run): splits.Draw([], [], []) for run in self.runs}
 
     @property
     def stale_datasets(self) -> list[Dataset]:

@@ -56,7 +56,8 @@ def finetune(plan: Plan) -> None:
     require_stage(plan, 2)
     if plan.options.stage == 3:
         say_time_needed(plan)
-    plan.save_draws()
+    if plan.options.stage > 0:  # otherwise stage 0 has just saved them
+        plan.save_draws()
     run_jobs(plan, plan.jobs(3))
 
 

@@ -28,9 +28,6 @@ class Cell:
     def network(self) -> str:
         return f"{self.model} {self.size}"
 
-    def __str__(self) -> str:
-        return f"{self.network}, {self.pretrain}, freeze {self.freeze}, shots {self.shots}"
-
 
 @dataclass(frozen=True)
 class Run:
