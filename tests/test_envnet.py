@@ -9,8 +9,9 @@ from fewsound.models.envnet import Convolution, EnvNet, SqueezeExcitation
 from fewsound.models.settings import ENVNET_HIDDEN_LAYERS, EnvNetShape
 from fewsound.recipe.settings import Settings
 from fewsound.training.augment import BetweenClassSampler, Loudness, a_weighting, mix
-from fewsound.training.between_class import BetweenClassTrainer, seeded
+from fewsound.training.between_class import BetweenClassTrainer
 from fewsound.training.checkpoint import Checkpoint
+from fewsound.training.torch_setup import seeded
 
 CPU = torch.device("cpu")
 FULL = DEFAULTS.envnet2.shape

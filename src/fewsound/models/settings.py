@@ -5,10 +5,15 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from fewsound.config import Config
+from fewsound.features.options import FbankOptions
 
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
+ENCODER_DESCRIPTION = "encoder.json"
+ENCODER_WEIGHTS = "encoder.safetensors"
 ENVNET_HIDDEN_LAYERS = 12
+CNN_STAGES = 5
+CNN_RATE = 16_000
 
 
 class DnnShape(Config, frozen=True):
@@ -55,3 +60,42 @@ class EnvNetShape(Config, frozen=True):
         if min(self.final_map) < 1:
             raise ValueError("nothing is left after the convolutions: raise window or bands, or pool less")
         return self
+
+
+class EncoderShape(Config, frozen=True):
+    bands: int = Field(ge=16, le=112)
+    frame_length: float = Field(ge=20, le=128)
+    range_db: float = Field(ge=20, le=120)
+    channels: tuple[PositiveInt, ...] = Field(min_length=CNN_STAGES, max_length=CNN_STAGES)
+    depths: tuple[NonNegativeInt, ...] = Field(min_length=CNN_STAGES, max_length=CNN_STAGES)
+
+    @property
+    def fbank(self) -> FbankOptions:
+        return power_bands(self.bands, self.frame_length)
+
+    @property
+    def strides(self) -> list[int]:
+        """The frames in one time step of each stage."""
+        return [2 ** min(number, CNN_STAGES - 1) for number in range(1, CNN_STAGES + 1)]
+
+    @property
+    def widths(self) -> list[int]:
+        """The values in one time step of each stage."""
+        bands = [-(-self.bands // stride) for stride in self.strides[:-1]] + [1]
+        return [count * channels for count, channels in zip(bands, self.channels, strict=True)]
+
+
+def power_bands(bands: int, frame_length: float, frame_shift: float = 10) -> FbankOptions:
+    """The cnn's filterbanks stop short of half the rate, where resamplers differ."""
+    return FbankOptions(
+        sample_frequency=CNN_RATE,
+        frame_length=frame_length,
+        frame_shift=frame_shift,
+        num_mel_bins=bands,
+        low_freq=30,
+        high_freq=7600,
+        window_type="hanning",
+        dither=0,
+        preemphasis_coefficient=0,
+        use_log_fbank=False,
+    )

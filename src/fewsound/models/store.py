@@ -1,12 +1,8 @@
 """Model folders: a network with its front end and classes. Nothing in one is ever unpickled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from fewsound.errors import FewsoundError
 from fewsound.features.options import FRONT_ENDS, FrontEnd, kind_of
@@ -15,19 +11,9 @@ from fewsound.models.dnn import Dnn
 from fewsound.models.envnet import EnvNet
 from fewsound.models.network import Network
 from fewsound.models.settings import DESCRIPTION, WEIGHTS
+from fewsound.models.weights import load_weights, save_weights
 
 NETWORKS: dict[str, type[Network]] = {network.kind: network for network in (Dnn, EnvNet)}
-
-
-def save_weights(folder: Path, tensors: Mapping[str, Tensor]) -> None:
-    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, folder / WEIGHTS)
-
-
-def load_weights(folder: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(folder / WEIGHTS)
-    except SafetensorError as error:
-        raise FewsoundError(f"{folder / WEIGHTS} is damaged ({error}); delete it and train again") from None
 
 
 @dataclass(frozen=True)

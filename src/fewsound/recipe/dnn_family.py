@@ -147,7 +147,7 @@ class RbmLayer(Job):
         }
 
     def run(self, bench: Bench) -> None:
-        from fewsound.models.store import save_weights
+        from fewsound.models.weights import save_weights
         from fewsound.training.rbm import PARAMETERS, Rbm
 
         settings, seed = self.family.conf.pretrain, derive_seed(self.family.options.seed, "rbm", len(self.needs))
@@ -173,7 +173,7 @@ class RbmLayer(Job):
 
 
 def _stack(jobs: Sequence[Job], device: torch.device) -> list[Layer]:
-    from fewsound.models.store import load_weights
+    from fewsound.models.weights import load_weights
 
     rbms = [load_weights(job.folder) for job in jobs]
     return [(rbm["weight"].to(device, copy=True), rbm["hidden_bias"].to(device, copy=True)) for rbm in rbms]

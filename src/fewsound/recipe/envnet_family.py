@@ -70,7 +70,7 @@ class EnvNetFamily(Family):
 
         from fewsound.models.envnet import EnvNet
         from fewsound.models.store import Model
-        from fewsound.training.between_class import seeded
+        from fewsound.training.torch_setup import seeded
 
         with seeded(seed, "weights"):
             network = EnvNet(self.shape, len(classes_of(clips)))

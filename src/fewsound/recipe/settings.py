@@ -9,11 +9,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from fewsound.config import Config
 from fewsound.errors import FewsoundError
 from fewsound.files import read_text
-from fewsound.models.settings import EnvNetShape
+from fewsound.models.settings import EncoderShape, EnvNetShape
 from fewsound.synthesis.generator import SynthesisSettings
-from fewsound.training.settings import BackpropSettings, BetweenClassSettings, RbmSettings
+from fewsound.training.settings import BackpropSettings, BetweenClassSettings, ContrastiveSettings, RbmSettings
 
-DEFAULTS = ("common.yaml", "dnn.yaml", "envnet2.yaml")
+DEFAULTS = ("common.yaml", "cnn.yaml", "dnn.yaml", "envnet2.yaml")
 PATHS = ("fbank", "rwcp_classes")  # keys whose values count from the folder of the file that sets them
 Pooling = Literal["mean", "log", "vote"]
 
@@ -47,11 +47,17 @@ class EnvNetSettings(Config, frozen=True):
     finetune: BetweenClassSettings
 
 
+class CnnSettings(Config, frozen=True):
+    shape: EncoderShape
+    pretrain: ContrastiveSettings
+
+
 class Settings(Config, frozen=True):
     keep_megabytes: NonNegativeFloat
     corpora: CorpusSettings
     synthesis: SynthesisSettings
     demo: SynthesisSettings
+    cnn: CnnSettings
     dnn: DnnSettings
     envnet2: EnvNetSettings
 

@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fewsound.config import Config
+from fewsound.models.settings import CNN_STAGES
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
 
 
 class FrameSampling(Config, frozen=True):
@@ -54,3 +56,36 @@ class BetweenClassSettings(Config, frozen=True):
         """The learning rate of an epoch, counted from 1."""
         drops = 1 if epoch <= self.warmup_epochs else sum(epoch > share * self.epochs for share in self.drops)
         return self.rate * 0.1**drops
+
+
+class Disturbance(Config, frozen=True):
+    frames: int = Field(ge=32, le=1024)
+    pace: NonNegativeFloat
+    pitch: NonNegativeFloat
+    noise_db: float
+    rumble: Chance
+    response_db: NonNegativeFloat
+    low_pass: Chance
+
+
+class ContrastiveSettings(Config, frozen=True):
+    steps: PositiveInt
+    batch: int = Field(ge=2)
+    rate: PositiveFloat
+    muon_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    temperature: PositiveFloat
+    losses: dict[Annotated[int, Field(ge=1, le=CNN_STAGES)], NonNegativeFloat]
+    voices: dict[str, NonNegativeInt]
+    spread: float = Field(ge=0, le=0.25)
+    pool: PositiveInt
+    chunk: PositiveInt
+    fresh: NonNegativeFloat
+    layered: Chance
+    backgrounds: Chance
+    background_db: float
+    disturbance: Disturbance
+
+    def share_at(self, step: int) -> float:
+        """The share of the full rates: a short rise, a plateau, and a straight fall over the last 70% of the steps."""
+        return min((step + 1) / 25, 1, (1 - step / self.steps) / 0.7)

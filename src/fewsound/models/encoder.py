@@ -1,0 +1,91 @@
+"""The convolutional stages of the cnn, which turn a mel spectrogram into pooled statistics."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fewsound.files import write_json
+from fewsound.models.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderShape
+from fewsound.models.weights import save_weights
+
+DECIBELS_PER_UNIT = 20
+CENTRE = 1.5
+ATTENTION = 0.15  # a frame counts by its power raised to this
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, kernel: tuple[int, int]) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(channels, channels, kernel, padding=(kernel[0] // 2, kernel[1] // 2), bias=False)
+        self.norm = nn.BatchNorm2d(channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.norm(self.conv(maps)).add_(maps).relu_()
+
+
+class JoinBands(nn.Module):
+    """Makes the bands into channels."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 3, 2, 1).flatten(2)[:, None].permute(0, 3, 1, 2)
+
+
+class Encoder(nn.Module):
+    """Each stage but the last halves time and frequency; the last joins the bands and looks along time."""
+
+    def __init__(self, shape: EncoderShape) -> None:
+        super().__init__()
+        self.shape, self.stages = shape, nn.ModuleList()
+        for number, (channels, depth) in enumerate(zip(shape.channels, shape.depths, strict=True)):
+            if number == len(shape.channels) - 1:
+                entry, kernel = [JoinBands(), nn.Conv2d(shape.widths[-2], channels, 1, bias=False)], (1, 3)
+            else:
+                inputs, size = (shape.channels[number - 1], 3) if number else (1, 5)
+                entry, kernel = [nn.Conv2d(inputs, channels, size, 2, size // 2, bias=False)], (3, 3)
+            blocks = [Residual(channels, kernel) for _ in range(depth)]
+            self.stages.append(nn.Sequential(*entry, nn.BatchNorm2d(channels), nn.ReLU(inplace=True), *blocks))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def save(self, folder: Path) -> None:
+        """Convolution weights are stored in 16 bits."""
+        tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in self.state_dict().items()}
+        save_weights(folder, tensors, ENCODER_WEIGHTS)
+        write_json(folder / ENCODER_DESCRIPTION, {"shape": self.shape})
+
+    def relative(self, power: Tensor) -> Tensor:
+        """Mel power [clips, frames, bands] as a share of each clip's peak, over a floor."""
+        return power / power.amax((1, 2), keepdim=True).clamp_min(1e-20) + 10 ** (-self.shape.range_db / 10)
+
+    def maps(self, relative: Tensor) -> Iterator[tuple[Tensor, int]]:
+        """The output [clips, channels, bands, steps] of each stage, and the frames in one of its steps."""
+        levels = (10 * relative.log10() + self.shape.range_db) / DECIBELS_PER_UNIT - CENTRE
+        maps = levels.mT.contiguous()[..., None].permute(0, 3, 1, 2)  # channels last, which convolves fastest
+        for stage, stride in zip(self.stages, self.shape.strides, strict=True):
+            maps = stage(maps)
+            yield maps, stride
+
+    def forward(self, power: Tensor, stages: tuple[int, ...]) -> list[Tensor]:
+        """The statistics of some stages, which count from 1."""
+        relative = self.relative(power)
+        energy = relative.sum(2)
+        return [
+            torch.cat(statistics(maps, attention(energy, stride)), 1)
+            for number, (maps, stride) in enumerate(self.maps(relative), 1)
+            if number in stages
+        ]
+
+
+def attention(energy: Tensor, stride: int) -> Tensor:
+    """How much each step counts, from the energy [clips, frames] around it."""
+    return nn.functional.avg_pool1d(energy[:, None], stride + 1, stride, stride // 2)[:, 0] ** ATTENTION
+
+
+def statistics(maps: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The weighted mean and deviation over time of each channel in each band: two of [clips, bands x channels]."""
+    values = maps.permute(0, 2, 3, 1)
+    weights = (weights / weights.sum(1, keepdim=True))[:, None, :, None].to(values.dtype)
+    mean = (values * weights).sum(2, keepdim=True)
+    variance = ((values - mean).square() * weights).sum(2)
+    return mean.flatten(1).float(), (variance.flatten(1).float() + 1e-5).sqrt()
