@@ -6,7 +6,7 @@ cnn:
     channels: [16, 32, 96, 160, 384]
     depths: [0, 1, 2, 2, 2]
   pretrain:
-    steps: 11000
+    steps: 16000
     batch: 64
     rate: 0.003
     muon_rate: 0.02
@@ -17,7 +17,7 @@ cnn:
     spread: 0.11
     pool: 8064
     chunk: 16
-    fresh: 6
+    fresh: 8
     layered: 0.6
     backgrounds: 0.5
     background_db: -15
