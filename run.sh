@@ -8,9 +8,9 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
 
 # Defaults. The empty ones come from conf/.
 recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config=''
-pretrain='' model='' layers='' units='' freeze=0 shots=all repeats=1 folds='' seed=0
+pretrain='' model='' encoder=shipped layers='' units='' freeze='' shots=all repeats=1 folds='' seed=0
 keep_models=false nj='' cmd=$train_cmd device=auto dry_run=false
-options=(recipe stage stop_stage work corpus data speech config pretrain model layers units freeze
+options=(recipe stage stop_stage work corpus data speech config pretrain model encoder layers units freeze
   shots repeats folds seed keep_models nj cmd device dry_run)
 
 usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
@@ -22,13 +22,14 @@ A quoted list runs every combination.
   --work DIR                  where data/ and exp/ go (the folder of the recipe)
   --corpus DIR                the target corpus; downloaded when not given
   --data PATH                 own clips: class folders, a CSV or a Kaldi data directory
-  --pretrain "A B"            none self rm wsj librispeech color5 pcolor50 expcolor50 expcolor100,
-                              or a folder of unlabelled audio
+  --pretrain "A B"            procedural (the default) none self rm wsj librispeech color5 pcolor50
+                              expcolor50 expcolor100, or a folder of unlabelled audio
   --speech DIR                RM, WSJ or LibriSpeech; also RM_ROOT, WSJ_ROOT, LIBRISPEECH_ROOT
-  --model "M N"               dnn envnet2 se-envnet2 (dnn)
+  --model "M N"               cnn dnn envnet2 se-envnet2 (cnn for procedural, else dnn)
+  --encoder E                 of the cnn: shipped, retrain, or the folder of one (shipped)
   --layers "1 6"              hidden layers of the dnn
   --units "256 2048"          units in each of them
-  --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (0)
+  --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (cnn: all; others: 0)
   --shots "1 8 all"           training clips per class (all)
   --repeats N                 draws of training clips in each fold (1)
   --folds "1 2"               folds to test on (every one)

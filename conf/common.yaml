@@ -1,5 +1,8 @@
 # Settings that all models share. To change any, put just those keys in a file and pass it with --config.
 
+# What runs when neither --model nor --pretrain is given, each with its own default sources.
+models: [cnn]
+
 # Weights larger than this are dropped after scoring, except for the first fold's first repeat.
 keep_megabytes: 16
 

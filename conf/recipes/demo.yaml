@@ -1,4 +1,5 @@
 # Small enough to finish in a minute.
+models: [cnn, dnn]
 synthesis:
   clips_per_class: 2
   seconds: 2

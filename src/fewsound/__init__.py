@@ -1,20 +1,21 @@
 """Sound classifiers from a few recordings."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fewsound.errors import FewsoundError
 
 if TYPE_CHECKING:
+    from fewsound.classifier.estimator import SoundClassifier
     from fewsound.features.filterbank import fbank
 
-__version__ = "0.1.0"
-__all__ = ["FewsoundError", "fbank"]
+__version__ = "0.2.0"
+__all__ = ["FewsoundError", "SoundClassifier", "fbank"]
+_LATE = {"SoundClassifier": "classifier.estimator", "fbank": "features.filterbank"}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only for callers who need it: it takes about a second."""
-    if name == "fbank":
-        from fewsound.features.filterbank import fbank
-
-        return fbank
+    if name in _LATE:
+        return getattr(import_module(f"fewsound.{_LATE[name]}"), name)
     raise AttributeError(f"module 'fewsound' has no attribute {name!r}")

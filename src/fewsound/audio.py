@@ -5,6 +5,8 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,12 +20,19 @@ from fewsound.errors import FewsoundError
 Samples = NDArray[np.float32]
 
 FULL_SCALE = 32768
+BLOCK = 1 << 18  # samples decoded at a time
+UNDECODABLE = "is empty, damaged, or not in a supported audio format"
 _EXTENSIONS = "3gp aac aif aifc aiff amr au caf flac m4a mp3 mp4 oga ogg opus raw sph wav wave webm wma wv1 wv2"
 SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 
 
 def is_pipe(location: str) -> bool:
     return location.endswith("|")
+
+
+def file_location(path: str | PathLike[str]) -> str:
+    """The location of a file, which is never taken for a command, whatever its name."""
+    return f"{Path(path)}/." if is_pipe(str(Path(path))) else str(Path(path))
 
 
 @contextmanager
@@ -68,12 +77,45 @@ def _decode(stream: BinaryIO, location: str) -> tuple[Samples, int]:
         samples, rate = soundfile.read(_path_or_stream(stream), dtype="float32", **_headerless(location))
     except soundfile.LibsndfileError:
         stream.seek(0)
-        samples, rate = _decode_with_ffmpeg(stream, location)
+        if not (blocks := list(_ffmpeg_blocks(stream, location))):
+            raise FewsoundError(f"{location}: {UNDECODABLE}") from None
+        samples, rate = np.concatenate([block for block, _ in blocks]), blocks[0][1]
+    return _checked(samples, location), rate
+
+
+def read_blocks(location: str, new_rate: int) -> Iterator[Samples]:
+    """Mono samples at `new_rate`, a few seconds at a time."""
+    with open_bytes(location) as encoded:
+        resampler = None
+        for samples, rate in _blocks(encoded, location):
+            resampler = resampler or soxr.ResampleStream(rate, new_rate, 1)
+            yield resampler.resample_chunk(_checked(samples, location))
+        if not resampler:
+            raise FewsoundError(f"{location}: holds no samples")
+        yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+
+def _blocks(encoded: BinaryIO, location: str) -> Iterator[tuple[Samples, int]]:
+    try:
+        sound = soundfile.SoundFile(_path_or_stream(encoded), **_headerless(location))
+    except soundfile.LibsndfileError:
+        encoded.seek(0)
+        yield from _ffmpeg_blocks(encoded, location)
+        return
+    with sound:
+        try:
+            while len(block := sound.read(BLOCK, "float32")):
+                yield block, sound.samplerate
+        except soundfile.LibsndfileError as error:
+            raise FewsoundError(f"{location}: is damaged ({error.error_string})") from None
+
+
+def _checked(samples: Samples, location: str) -> Samples:
     if not len(samples):
         raise FewsoundError(f"{location}: holds no samples")
     if not np.isfinite(samples).all():
         raise FewsoundError(f"{location}: holds samples that are NaN or infinite")
-    return (samples if samples.ndim == 1 else _mix(samples)), rate
+    return samples if samples.ndim == 1 else _mix(samples)
 
 
 def _path_or_stream(stream: BinaryIO) -> BinaryIO | str:
@@ -92,18 +134,18 @@ def _headerless(location: str) -> dict[str, Any]:
     return {"samplerate": int(rate[1]) * 1000, "channels": 1, "subtype": "PCM_16", "endian": "LITTLE"}
 
 
-def _decode_with_ffmpeg(stream: BinaryIO, location: str) -> tuple[Samples, int]:
+def _ffmpeg_blocks(encoded: BinaryIO, location: str) -> Iterator[tuple[Samples, int]]:
     """For what libsndfile cannot decode: shortened SPHERE and M4A."""
     import av
 
     try:
-        with av.open(stream, mode="r") as container:
-            to_float = av.AudioResampler(format="fltp")
-            frames = [part for frame in container.decode(audio=0) for part in to_float.resample(frame)]
-        rate = frames[0].sample_rate
-        return np.concatenate([frame.to_ndarray() for frame in frames], axis=1, dtype=np.float32).T, rate
+        with av.open(encoded, mode="r") as container:
+            to_float = av.AudioResampler(format="fltp", frame_size=BLOCK)
+            for frame in chain(container.decode(audio=0), [None]):
+                for part in to_float.resample(frame):
+                    yield np.asarray(part.to_ndarray(), np.float32).T, part.sample_rate
     except (av.FFmpegError, IndexError, OSError):
-        raise FewsoundError(f"{location}: is empty, damaged, or not in a supported audio format") from None
+        raise FewsoundError(f"{location}: {UNDECODABLE}") from None
 
 
 def _mix(channels: Samples) -> Samples:
@@ -130,6 +172,8 @@ def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
 
 def sound_span(samples: Samples) -> tuple[int, int]:
     """Start and end of a clip without the digital silence that pads it; all of it, if all is silent."""
+    if not len(samples):
+        return 0, 0
     audible = np.abs(samples) >= 0.5 / FULL_SCALE
     return int(audible.argmax()), len(samples) - int(audible[::-1].argmax())
 

@@ -1,60 +1,64 @@
-"""The `fewsound` command. Each subcommand imports what it needs, so that --help is quick."""
+"""The `fewsound` command's options. The work is in `commands`, which is imported late so that --help is quick."""
 
 import argparse
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from fewsound import __version__
-from fewsound.errors import FewsoundError, exit_on_error, suggest
+from fewsound.errors import exit_on_error
 
-
-def synth(arguments: argparse.Namespace) -> None:
-    from fewsound.synthesis.generator import SynthesisSettings
-    from fewsound.synthesis.sources import ALL
-
-    if arguments.source not in ALL:
-        raise FewsoundError(f"unknown source '{arguments.source}'. {suggest(arguments.source, ALL)}")
-    if not 8000 <= arguments.rate <= 384000:
-        raise FewsoundError(f"--rate is in Hz, from 8000 to 384000, not {arguments.rate}")
-    values = {name: getattr(arguments, name) for name in SynthesisSettings.model_fields}
-    settings, generator = SynthesisSettings.parse(values, "synth"), ALL[arguments.source]
-
-    from fewsound.report.examples import SHEET, write_examples
-
-    write_examples(generator, arguments.out, arguments.rate, settings, arguments.seed)
-    print(f"wrote {len(generator.classes) * settings.clips_per_class} clips, and {SHEET}, to {arguments.out}")
-
-
-def export(arguments: argparse.Namespace) -> None:
-    from fewsound.models.nnet1 import export_nnet1
-    from fewsound.models.store import Model
-
-    print("wrote", *export_nnet1(Model.load(arguments.model), arguments.nnet1), sep="\n  ")
+DATA = "a folder with a folder for each class, a CSV with path and label, or a Kaldi data directory"
+MODEL = "a model folder"
+JSON = "print a JSON object on each line"
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("fewsound", description="Sound classifiers from a few recordings.")
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
-    command = commands.add_parser("synth", help="write generated sounds to listen to, a folder per class")
-    command.set_defaults(run=synth)
-    command.add_argument("source", metavar="SOURCE", help="color5, pcolor50, expcolor50, expcolor100 or demo")
+    def add(name: str, purpose: str, first: str, explanation: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        command.add_argument(first, type=str if first == "source" else Path, metavar=first.upper(), help=explanation)
+        return command
+
+    add("check", "look for faults in labelled recordings", "data", DATA)
+
+    train = add("train", "train a classifier, and estimate its error", "data", DATA)
+    train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder, or a model to replace")
+    evaluate = add("evaluate", "cross-validate beside a baseline, and report the mistakes", "data", DATA)
+    evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
+    for command in (train, evaluate):
+        command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
+        command.add_argument("--encoder", type=Path, metavar="DIR", help="instead of the shipped one")
+
+    command = add("classify", "name the class of each file", "model", MODEL)
+    command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="audio files, or folders of them")
+    command.add_argument("--json", action="store_true", help=JSON)
+    command.add_argument("--unknown", action="store_true", help='answer "unknown" for a sound unlike every class')
+
+    command = add("detect", "list the timed events in a long recording, as an Audacity label track", "model", MODEL)
+    command.add_argument("file", type=Path, metavar="LONG_FILE")
+    command.add_argument("--json", action="store_true", help=JSON)
+
+    formats = add("export", "write a model for use without fewsound", "model", MODEL)
+    choice = formats.add_mutually_exclusive_group(required=True)
+    choice.add_argument("--onnx", type=Path, metavar="FILE", help="a cnn, with its front end, for onnxruntime")
+    choice.add_argument("--nnet1", type=Path, metavar="FILE", help="a dnn, for Kaldi")
+
+    sources = "procedural, color5, pcolor50, expcolor50, expcolor100 or demo"
+    command = add("synth", "write generated sounds to listen to, a folder per class", "source", sources)
     command.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     command.add_argument("--clips-per-class", type=int, default=2, metavar="N", help="default: %(default)s")
     command.add_argument("--seconds", type=float, default=5, help="length of a clip; default: %(default)s")
     command.add_argument("--rate", type=int, default=44100, metavar="HZ", help="default: %(default)s")
     command.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
     command.add_argument("--violet", choices=["comb", "difference"], default="comb", help="default: the paper's comb")
-
-    command = commands.add_parser("export", help="write a trained DNN in Kaldi's nnet1 format")
-    command.set_defaults(run=export)
-    command.add_argument("model", type=Path, metavar="MODEL", help="a model folder from stage 3")
-    command.add_argument("--nnet1", type=Path, required=True, metavar="FILE")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _parser().parse_args(argv)
+    arguments = vars(_parser().parse_args(argv))
     with exit_on_error():
-        arguments.run(arguments)
+        import_module(f"fewsound.commands.{arguments.pop('command')}").run(**arguments)

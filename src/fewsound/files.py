@@ -28,6 +28,12 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def require_replaceable(path: Path, *suffixes: str) -> None:
+    """Refuse, before any work, to write over a folder or a file of another kind."""
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in suffixes):
+        raise FewsoundError(f"{path} exists and is not a {suffixes[0]} file, so it is left alone; choose another name")
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     """Write atomically, and leave a file that already has this content untouched."""
     if not (path.is_file() and path.read_bytes() == content):
@@ -54,9 +60,11 @@ def read_json(path: Path) -> dict[str, Any]:
     """Read what `write_json` wrote. A missing or damaged file reads as empty."""
     try:
         content = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
         return {}
-    if content.pop("format", FORMAT) > FORMAT:
+    if not isinstance(content, dict) or not isinstance(version := content.pop("format", FORMAT), int):
+        return {}
+    if version > FORMAT:
         raise FewsoundError(f"{path} was written by a newer fewsound; upgrade to open it")
     return content
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import BinaryIO
 
 from pydantic_core import to_jsonable_python
 
@@ -10,6 +11,10 @@ def fingerprint(*parts: object) -> str:
     """A digest of plain values, dataclasses and settings."""
     text = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def digest(stream: BinaryIO) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
 
 
 def derive_seed(*parts: object) -> int:

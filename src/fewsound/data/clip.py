@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fewsound.errors import FewsoundError
@@ -27,6 +27,18 @@ class Clip:
     segment: tuple[float, float] | None = None
     seconds: float = 0.0
     digest: str = ""
+
+    @property
+    def place(self) -> str:
+        """Where a user finds the sound."""
+        start, end = self.segment or (0, -1)
+        return self.audio + (f" from {start:g} s" if start else "") + ("" if end == -1 else f" to {end:g} s")
+
+    @property
+    def name(self) -> str:
+        """`place` without the folders above the file's own; for a command, the id."""
+        short = replace(self, audio="/".join(Path(self.audio).parts[-2:]))
+        return self.id if self.audio.endswith("|") else short.place
 
 
 def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:

@@ -1,6 +1,5 @@
 """Measuring clips: how long each is, and a digest of its content."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,17 +10,19 @@ from typing import Any
 
 from fewsound import audio
 from fewsound.data.clip import Clip
+from fewsound.data.sounds import UNREADABLE, Result
 from fewsound.errors import FewsoundError, refuse_all
-from fewsound.hashing import fingerprint
+from fewsound.hashing import digest, fingerprint
 
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
 
 Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds]
 
 
-def measure(clips: Sequence[Clip], cache: Cache) -> list[Clip]:
-    """The clips, sorted by id, with `seconds` and `digest`. All unreadable ones are named in one error.
+def measure(clips: Sequence[Clip], cache: Cache, problems: list[str] | None = None) -> list[Clip]:
+    """The clips, sorted by id, with `seconds` and `digest`.
 
+    Unreadable ones are all named in one error or, if `problems` is given, left out and named there.
     Only audio that has changed on disk since it entered `cache` is read; the cache is updated in place.
     """
     refuse_all("clips listed twice", [key for key, count in Counter(clip.id for clip in clips).items() if count > 1])
@@ -31,28 +32,32 @@ def measure(clips: Sequence[Clip], cache: Cache) -> list[Clip]:
     def update(location: str) -> str | None:
         try:
             with audio.open_bytes(location) as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
-                cache[location] = [signatures[location], digest, audio.duration(stream, location)]
+                cache[location] = [signatures[location], digest(stream), audio.duration(stream, location)]
         except (FewsoundError, OSError) as error:
             return str(error)
         return None
 
+    failed = {}
     if changed:
         pool = ThreadPoolExecutor(4)
         try:
-            problems = list(filter(None, _with_progress(pool.map(update, changed), len(changed))))
+            outcomes = zip(changed, progress(pool.map(update, changed), len(changed)), strict=True)
+            failed = {location: problem for location, problem in outcomes if problem}
         finally:
             pool.shutdown(cancel_futures=True)
-        refuse_all("audio that cannot be read", problems)
-    measured = sorted((_measured(clip, *cache[clip.audio][1:]) for clip in clips), key=lambda clip: clip.id)
-    refuse_all("segments that lie past the end of their recording", [c.id for c in measured if c.seconds <= 0])
-    return measured
+    measured = [_measured(clip, *cache[clip.audio][1:]) for clip in clips if clip.audio not in failed]
+    found = [*failed.values(), *(f"{c.place}: lies past the end of its recording" for c in measured if c.seconds <= 0)]
+    if problems is None:
+        refuse_all(UNREADABLE, found)
+    else:
+        problems += found
+    return sorted((clip for clip in measured if clip.seconds > 0), key=lambda clip: clip.id)
 
 
-def _with_progress(results: Iterable[str | None], total: int) -> Iterable[str | None]:
+def progress(results: Iterable[Result], total: int) -> Iterable[Result]:
     from tqdm import tqdm
 
-    return tqdm(results, "reading audio", total, leave=False, unit="file", delay=2)
+    return tqdm(results, "reading audio", total, leave=False, unit="clip", delay=2, disable=None)
 
 
 def _signature(location: str) -> list[int]:
@@ -71,9 +76,9 @@ def _signature(location: str) -> list[int]:
     return signature
 
 
-def _measured(clip: Clip, digest: str, seconds: float) -> Clip:
+def _measured(clip: Clip, content: str, seconds: float) -> Clip:
     if clip.segment:
         start, end = clip.segment
-        digest = fingerprint(digest, start, end)
+        content = fingerprint(content, start, end)
         seconds = 0 if end > seconds + MAX_OVERSHOOT else (seconds if end == -1 else min(end, seconds)) - start
-    return replace(clip, seconds=round(seconds, 6), digest=digest)
+    return replace(clip, seconds=round(seconds, 6), digest=content)

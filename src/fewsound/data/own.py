@@ -2,20 +2,40 @@
 
 from pathlib import Path
 
+from fewsound import audio
 from fewsound.data.clip import Clip
-from fewsound.data.folders import class_folders
+from fewsound.data.folders import class_folders, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
 from fewsound.data.label_table import labelled_csv
 from fewsound.errors import FewsoundError
 
+FORMS = "a folder of audio for each class, a CSV with path and label, or a wav.scp"
+
 
 def labelled_clips(path: Path) -> list[Clip]:
     """The clips of a CSV, a Kaldi data directory, or a folder of class folders."""
-    if path.is_file():
-        return labelled_csv(path)
-    if not (path / "wav.scp").exists():
-        return class_folders(path)
-    clips = read_users_dir(path)
+    if not path.exists():
+        raise FewsoundError(f"{path} does not exist")
+    if path.suffix.lower() in audio.SUFFIXES and path.is_file():
+        raise FewsoundError(f"{path} is one recording; expected {FORMS}")
+    clips = (
+        class_folders(path)
+        if _has_class_folders(path)
+        else labelled_csv(path)
+        if path.is_file()
+        else read_users_dir(path)
+    )
+    if not clips:
+        raise FewsoundError(f"no clips in {path}: looked for {FORMS}")
     if not clips[0].label:
         raise FewsoundError(f"{path} needs an utt2label file: on each line, an utterance id and its class")
     return clips
+
+
+def passed_over_in(path: Path) -> str:
+    """A remark on files that were not taken for audio, if there are any."""
+    return passed_over(path) if _has_class_folders(path) else ""
+
+
+def _has_class_folders(path: Path) -> bool:
+    return path.is_dir() and not (path / "wav.scp").exists()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from statistics import median
 
 from fewsound.data.clip import Clip, audio_digest, classes_of, grouped, natural_order
 from fewsound.errors import FewsoundError, refuse_all
@@ -11,6 +12,7 @@ from fewsound.hashing import derive_seed, fingerprint
 
 TRAIN_ONLY = "train"  # the fold of clips that are never tested
 OWN_FOLDS = 5
+NOTHING_TO_TEST = "no clips can be held out for testing: a class needs two different recordings or groups"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,16 @@ def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> li
     return [replace(clip, fold=folds[twin.group]) for clip, twin in zip(clips, joined, strict=True)]
 
 
+def inner_folds(clips: Sequence[Clip]) -> list[int]:
+    """Folds within training clips, from 0; -1 for never held out. They follow from content, not from names."""
+    joined = _with_copies_joined(clips)
+    names = {name: min(clip.digest for clip in members) for name, members in grouped(joined, "group").items()}
+    renamed = [replace(clip, group=names[clip.group]) for clip in joined]
+    most = max(len(grouped(members, "group")) for members in grouped(renamed, "label").values())
+    folds = _deal(renamed, 0, min(most, OWN_FOLDS))
+    return [-1 if folds[clip.group] == TRAIN_ONLY else int(folds[clip.group]) - 1 for clip in renamed]
+
+
 def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
     """Groups that share a recording, byte for byte, become one."""
     parent: dict[str, str] = {}
@@ -96,7 +108,7 @@ def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
     return [replace(clip, group=root(clip.group)) for clip in clips]
 
 
-def _deal(clips: Sequence[Clip], seed: int) -> dict[str, str]:
+def _deal(clips: Sequence[Clip], seed: int, count: int = OWN_FOLDS) -> dict[str, str]:
     """Give each group, largest first, to the fold that has fewest clips of its classes.
 
     The only group of a class is never tested: no run could learn the class without it.
@@ -105,10 +117,10 @@ def _deal(clips: Sequence[Clip], seed: int) -> dict[str, str]:
     folds = {members[0].group: TRAIN_ONLY for members in by_class if len(grouped(members, "group")) == 1}
     free = (clip for clip in clips if clip.group not in folds)
     groups = grouped(shuffled(free, seed, "folds", key=lambda clip: clip.group), "group")
-    counts: dict[str, Counter[str]] = {str(number + 1): Counter() for number in range(OWN_FOLDS)}
+    counts: dict[str, Counter[str]] = {str(number + 1): Counter() for number in range(count)}
     for name, members in sorted(groups.items(), key=lambda item: -len(item[1])):
         labels = [clip.label for clip in members]
-        loads = {fold: (sum(count[label] for label in labels), count.total()) for fold, count in counts.items()}
+        loads = {fold: (sum(held[label] for label in labels), held.total()) for fold, held in counts.items()}
         folds[name] = min(loads, key=loads.__getitem__)
         counts[folds[name]].update(labels)
     return folds
@@ -118,13 +130,30 @@ def tested_folds(clips: Iterable[Clip]) -> list[str]:
     return sorted({clip.fold for clip in clips} - {TRAIN_ONLY}, key=natural_order)
 
 
-def draw(clips: Sequence[Clip], fold: str, shots: int | None, repeat: int, valid_share: float, seed: int) -> Draw:
-    """Take `shots` clips a class (None: all) from outside `fold`. A larger draw contains a smaller one."""
+def usual_training_clips(clips: Sequence[Clip]) -> float:
+    """How many clips the median class trains on, on average over the folds."""
+    folds, by_class = tested_folds(clips), grouped(clips, "label").values()
+    return median(sum(clip.fold != fold for clip in members for fold in folds) for members in by_class) / len(folds)
+
+
+def draw(
+    clips: Sequence[Clip],
+    fold: str,
+    shots: int | None,
+    repeat: int,
+    valid_share: float,
+    seed: int,
+    at_most: bool = False,
+) -> Draw:
+    """Take `shots` clips a class (None: all) from outside `fold`. A larger draw contains a smaller one.
+
+    A class with fewer is refused, unless `at_most`.
+    """
     train = [clip for clip in clips if clip.fold != fold]
     if shots is not None:
         by_class = grouped(shuffled(train, seed, fold, repeat), "label")
         short = [f"{label} has {len(members)}" for label, members in sorted(by_class.items()) if len(members) < shots]
-        refuse_all(f"classes with too few training clips for --shots {shots} in fold {fold}", short)
+        refuse_all(f"classes with too few training clips for --shots {shots} in fold {fold}", [] if at_most else short)
         train = sorted((clip for members in by_class.values() for clip in members[:shots]), key=lambda clip: clip.id)
     classes = classes_of(train)
     if len(classes) < 2:

@@ -44,6 +44,9 @@ class Rows:
             raise FewsoundError(f"{self.ark} is damaged; delete it and run stage 1")
         return values.reshape(-1, self.columns)
 
+    def whole(self) -> Rows:
+        return replace(self, first=0, last=self.height)
+
     def pieces(self, longest: int) -> list[Rows]:
         starts = range(self.first, self.last, longest)
         return [replace(self, first=start, last=min(start + longest, self.last)) for start in starts]

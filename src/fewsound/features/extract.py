@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from fewsound import audio
-from fewsound.data.clip import Clip, grouped
-from fewsound.errors import FewsoundError, refuse_all
+from fewsound.data.clip import Clip
+from fewsound.data.sounds import UNREADABLE, analysed
+from fewsound.errors import refuse_all
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FrontEnd, Waveform
 from fewsound.hashing import derive_seed
@@ -24,7 +25,7 @@ class Features:
     last: int
 
 
-def extract(samples: audio.Samples, rate: int, front_end: FrontEnd, seed: int = 0) -> Features:
+def extract(samples: audio.Samples, rate: float, front_end: FrontEnd, seed: int = 0) -> Features:
     """There is always at least one row: a clip shorter than a frame is padded with zeros."""
     samples = audio.resample(samples, rate, front_end.sample_frequency)
     shortest = 1 if isinstance(front_end, Waveform) else max(front_end.length, front_end.shift)
@@ -40,15 +41,10 @@ def extract(samples: audio.Samples, rate: int, front_end: FrontEnd, seed: int = 
 
 def extract_clips(clips: Iterable[Clip], front_end: FrontEnd) -> Iterator[tuple[Clip, Features]]:
     """Decode each recording once. Dither is seeded by the clip's content, so features repeat exactly."""
-    problems = []
-    for location, members in grouped(clips, "audio").items():
-        try:
-            samples, rate = audio.read(location)
-        except FewsoundError as error:
-            problems.append(str(error))
-            continue
-        for clip in members:
-            start, end = clip.segment or (0, -1)
-            part = samples[round(start * rate) : None if end == -1 else round(end * rate)]
-            yield clip, extract(part, rate, front_end, derive_seed(clip.digest))
-    refuse_all("audio that cannot be read", problems)
+
+    def features(clip: Clip, samples: audio.Samples, rate: int) -> Features:
+        return extract(samples, rate, front_end, derive_seed(clip.digest))
+
+    problems: list[str] = []
+    yield from analysed(clips, features, problems)
+    refuse_all(UNREADABLE, problems)

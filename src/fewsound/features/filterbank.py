@@ -39,6 +39,8 @@ class Filterbank:
 
     def __call__(self, waveforms: Tensor, generator: torch.Generator | None = None) -> Tensor:
         frames = self._frames(waveforms)
+        if torch.compiler.is_exporting():  # a graph cannot loop over blocks
+            return self._transform(frames, frames.new_zeros(*frames.shape[:-1], self.options.fft_size), generator)
         features = waveforms.new_empty(*frames.shape[:-1], self.options.columns)
         if not features.numel():
             return features

@@ -31,7 +31,7 @@ class FbankOptions(Config, frozen=True):
     snip_edges: bool = True
     dither: NonNegativeFloat = 1.0
     remove_dc_offset: bool = True
-    preemphasis_coefficient: float = Field(0.97, ge=0, le=1)
+    preemphasis_coefficient: float = Field(default=0.97, ge=0, le=1)
     window_type: Literal["povey", "hamming", "hanning", "sine", "rectangular", "blackman"] = "povey"
     blackman_coeff: float = 0.42
     round_to_power_of_two: bool = True

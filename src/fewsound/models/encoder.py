@@ -6,9 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fewsound.files import write_json
-from fewsound.models.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderShape
-from fewsound.models.weights import save_weights
+from fewsound.models.settings import ENCODER_WEIGHTS, EncoderShape, encoder_shape
+from fewsound.models.weights import load_weights, save_weights
 
 DECIBELS_PER_UNIT = 20
 CENTRE = 1.5
@@ -48,11 +47,23 @@ class Encoder(nn.Module):
             self.stages.append(nn.Sequential(*entry, nn.BatchNorm2d(channels), nn.ReLU(inplace=True), *blocks))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @property
+    def untrained(self) -> bool:
+        return not self.get_buffer("stages.0.1.num_batches_tracked")
+
+    def stored(self) -> dict[str, Tensor]:
+        """The state as it is saved, with the convolutions in 16 bits."""
+        return {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in self.state_dict().items()}
+
     def save(self, folder: Path) -> None:
-        """Convolution weights are stored in 16 bits."""
-        tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in self.state_dict().items()}
-        save_weights(folder, tensors, ENCODER_WEIGHTS)
-        write_json(folder / ENCODER_DESCRIPTION, {"shape": self.shape})
+        save_weights(folder, self.stored(), ENCODER_WEIGHTS)
+
+    @classmethod
+    def load(cls, folder: Path, shape: EncoderShape | None = None) -> "Encoder":
+        with torch.random.fork_rng([]):  # the initial weights are thrown away, so they must not use a caller's seed
+            encoder = cls(shape or encoder_shape(folder))
+        encoder.load_state_dict(load_weights(folder, ENCODER_WEIGHTS))
+        return encoder.eval()
 
     def relative(self, power: Tensor) -> Tensor:
         """Mel power [clips, frames, bands] as a share of each clip's peak, over a floor."""

@@ -1,21 +1,32 @@
 """What every network has in common."""
 
-from typing import ClassVar
+from itertools import chain
+from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from fewsound.config import Config
+from fewsound.models.weights import load_weights, save_weights
 
 
 class Network(nn.Module):
-    """Hidden layers, lowest first, under a linear output layer. Built as `cls(shape, classes)`."""
+    """A classifier of clips. Unless it overrides `load`, it is built as `cls(shape, classes)`."""
 
     kind: ClassVar[str]
     shape_type: ClassVar[type[Config]]
+    hears_silence: ClassVar[bool] = False  # whether it is given the digital silence at a clip's ends
     shape: Config
-    hidden: nn.ModuleList
-    output: nn.Linear
+
+    def save(self, folder: Path) -> None:
+        save_weights(folder, self.state_dict())
+
+    @classmethod
+    def load(cls, folder: Path, shape: Any, classes: int) -> "Network":
+        network = cls(shape, classes)
+        network.load_state_dict(load_weights(folder))
+        return network
 
     def piece_logits(self, clip: Tensor) -> Tensor:
         """Logits [pieces, classes] for the frames or crops of one clip's input matrix."""
@@ -23,7 +34,7 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.output.weight.device
+        return next(chain(self.parameters(), self.buffers())).device
 
     @torch.no_grad()
     def posterior(self, clip: Tensor, pooling: str) -> Tensor:

@@ -1,11 +1,14 @@
 """What planning must know of the networks, without importing torch: their shapes and file names."""
 
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from fewsound.config import Config
-from fewsound.features.options import FbankOptions
+from fewsound.errors import FewsoundError
+from fewsound.features.options import FbankOptions, Waveform
+from fewsound.files import read_json
 
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -14,6 +17,9 @@ ENCODER_WEIGHTS = "encoder.safetensors"
 ENVNET_HIDDEN_LAYERS = 12
 CNN_STAGES = 5
 CNN_RATE = 16_000
+CNN_FRONT_END = Waveform(sample_frequency=CNN_RATE)
+SHIPPED_ENCODER = Path(__file__).parents[1] / "encoder"
+FOREST_TREES = 200
 
 
 class DnnShape(Config, frozen=True):
@@ -62,6 +68,12 @@ class EnvNetShape(Config, frozen=True):
         return self
 
 
+class ForestShape(Config, frozen=True):
+    trees: PositiveInt
+    nodes: PositiveInt
+    depth: NonNegativeInt
+
+
 class EncoderShape(Config, frozen=True):
     bands: int = Field(ge=16, le=112)
     frame_length: float = Field(ge=20, le=128)
@@ -79,10 +91,23 @@ class EncoderShape(Config, frozen=True):
         return [2 ** min(number, CNN_STAGES - 1) for number in range(1, CNN_STAGES + 1)]
 
     @property
+    def reach(self) -> int:
+        """The frames on either side of its own that a step of the last stage sees."""
+        entries = 2 + sum(self.strides[:-2])
+        return entries + sum(depth * stride for depth, stride in zip(self.depths, self.strides, strict=True))
+
+    @property
     def widths(self) -> list[int]:
         """The values in one time step of each stage."""
         bands = [-(-self.bands // stride) for stride in self.strides[:-1]] + [1]
         return [count * channels for count, channels in zip(bands, self.channels, strict=True)]
+
+
+def encoder_shape(folder: Path) -> EncoderShape:
+    description = read_json(folder / ENCODER_DESCRIPTION)
+    if "shape" not in description or not (folder / ENCODER_WEIGHTS).is_file():
+        raise FewsoundError(f"{folder} is not an encoder: it needs {ENCODER_DESCRIPTION} and {ENCODER_WEIGHTS}")
+    return EncoderShape.parse(description["shape"], folder)
 
 
 def power_bands(bands: int, frame_length: float, frame_shift: float = 10) -> FbankOptions:

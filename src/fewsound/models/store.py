@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fewsound.config import Config
 from fewsound.errors import FewsoundError
 from fewsound.features.options import FRONT_ENDS, FrontEnd, kind_of
 from fewsound.files import read_json, write_json
+from fewsound.models.cnn import Cnn
 from fewsound.models.dnn import Dnn
 from fewsound.models.envnet import EnvNet
+from fewsound.models.forest import Forest
 from fewsound.models.network import Network
 from fewsound.models.settings import DESCRIPTION, WEIGHTS
-from fewsound.models.weights import load_weights, save_weights
 
-NETWORKS: dict[str, type[Network]] = {network.kind: network for network in (Dnn, EnvNet)}
+NETWORKS: dict[str, type[Network]] = {network.kind: network for network in (Cnn, Dnn, EnvNet, Forest)}
+
+
+def describe(folder: Path, network: str, shape: Config, front_end: FrontEnd, classes: Sequence[str]) -> None:
+    description = {"network": network, "shape": shape, "front_end": kind_of(front_end), "front_end_options": front_end}
+    write_json(folder / DESCRIPTION, description | {"classes": classes})
 
 
 @dataclass(frozen=True)
@@ -23,15 +30,8 @@ class Model:
     classes: Sequence[str]
 
     def save(self, folder: Path) -> None:
-        save_weights(folder, self.network.state_dict())
-        description = {
-            "network": self.network.kind,
-            "shape": self.network.shape,
-            "front_end": kind_of(self.front_end),
-            "front_end_options": self.front_end,
-            "classes": self.classes,
-        }
-        write_json(folder / DESCRIPTION, description)
+        self.network.save(folder)
+        describe(folder, self.network.kind, self.network.shape, self.front_end, self.classes)
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
@@ -42,8 +42,9 @@ class Model:
             raise FewsoundError(f"the weights in {folder} were not kept; run stage 3 with --keep-models true")
         try:
             kind = NETWORKS[description["network"]]
-            network = kind(kind.shape_type.parse(description["shape"], folder), len(description["classes"]))
-            network.load_state_dict(load_weights(folder))
+            network = kind.load(
+                folder, kind.shape_type.parse(description["shape"], folder), len(description["classes"])
+            )
             front_end = FRONT_ENDS[description["front_end"]].parse(description["front_end_options"], folder)
         except (KeyError, RuntimeError) as error:
             raise FewsoundError(f"{folder / DESCRIPTION} is incomplete or does not fit the weights: {error}") from None

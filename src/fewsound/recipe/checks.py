@@ -44,8 +44,10 @@ def finished_runs(plan: Plan, stage: int) -> list[Run]:
     finished = [run for run, state in states.items() if state == "done"]
     if not finished or "stale" in states.values():
         require_stage(plan, stage)
+    require_stage(plan, 1)
+    if uncached := [job for job in plan.caches(finished) if job.state() != "done"]:
+        raise FewsoundError(_lacking(plan, uncached))
     if stage == 3:
-        require_stage(plan, 1)
         if len(finished) < len(jobs):
             print(f"{len(jobs) - len(finished)} of {len(jobs)} runs are not trained: run from --stage 2 to finish them")
     elif unscored := [jobs[run] for run in jobs if states[run] != "done" and plan.models[run].state() == "done"]:
@@ -64,7 +66,7 @@ def say_time_needed(plan: Plan) -> None:
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
     todo = [wave for stage in stages for wave in waves(plan.jobs(stage), options)]
-    if todo and options.cmd == "local":
+    if options.cmd == "local" and any(job.workload() for wave in todo for job in wave.pending):
         print(f"training is likely to take about {spoken(seconds_needed(todo))} on {todo[0].device}", flush=True)
 
 

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 
 class DnnFamily(Family):
-    learns_unlabelled = True
     front_end: FbankOptions
 
     def __init__(self, name: str, options: Options, settings: Settings) -> None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewsound.hashing import derive_seed
-from fewsound.models.settings import EncoderShape
+from fewsound.features.archive import read_index
+from fewsound.files import write_json
+from fewsound.hashing import derive_seed, digest
+from fewsound.models.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderShape, encoder_shape
 from fewsound.recipe.family import write_history
+from fewsound.recipe.feature_set import Shard
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.training.settings import ContrastiveSettings
 
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     import torch
 
     from fewsound.training.contrastive import ContrastiveTrainer
+
+EMBEDDINGS = "embeddings.safetensors"
 
 
 @dataclass(eq=False)
@@ -48,6 +54,7 @@ class TrainEncoder(Job):
         trainer = self._trainer(self.settings, bench.device)
         write_history(bench.out, trainer.train(derive_seed(self.seed, "steps"), bench.checkpoint))
         trainer.encoder.save(bench.out)
+        write_json(bench.out / ENCODER_DESCRIPTION, {"shape": self.shape})
 
     def workload(self) -> Workload:
         def rehearse(device: torch.device) -> tuple[Callable[[], object], int]:
@@ -57,3 +64,52 @@ class TrainEncoder(Job):
             return trainer.step, 1
 
         return Workload((self.shape, self.settings.batch), self.settings.steps, rehearse)
+
+
+@dataclass(eq=False)
+class CopyEncoder(Job):
+    """Takes a finished encoder into the work directory."""
+
+    stage, kind = 2, "encoder-copy/1"
+
+    folder: Path
+    source: Path
+
+    def inputs(self) -> dict[str, Any]:
+        with (self.source / ENCODER_WEIGHTS).open("rb") as weights:
+            return {"shape": encoder_shape(self.source), "weights": digest(weights)}
+
+    def run(self, bench: Bench) -> None:
+        for name in (ENCODER_DESCRIPTION, ENCODER_WEIGHTS):
+            shutil.copyfile(self.source / name, bench.out / name)
+
+
+@dataclass(eq=False)
+class Embed(Job):
+    """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
+
+    stage, kind = 2, "embed/1"
+
+    folder: Path
+    needs: Sequence[Job] = field()
+    shard: Shard
+
+    def inputs(self) -> dict[str, Any]:
+        return {"features": self.shard.fingerprint}
+
+    def run(self, bench: Bench) -> None:
+        import torch
+
+        from fewsound.models.embedding import Embedder
+        from fewsound.models.encoder import Encoder
+        from fewsound.models.weights import save_weights
+
+        embedder, index = Embedder(Encoder.load(self.needs[0].folder)).to(bench.device), read_index(self.shard.folder)
+        vectors = [embedder.embed(index[clip.id].whole().read()[:, 0]) for clip in self.shard.clips]
+        save_weights(bench.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
+
+    def read(self) -> dict[str, torch.Tensor]:
+        from fewsound.models.weights import load_weights
+
+        vectors = load_weights(self.folder, EMBEDDINGS)["embeddings"]
+        return {clip.id: vector for clip, vector in zip(self.shard.clips, vectors, strict=True)}

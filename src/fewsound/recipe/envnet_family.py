@@ -19,6 +19,7 @@ from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import Settings
 from fewsound.scoring.results import Run
+from fewsound.synthesis.sources import PRETRAINING
 from fewsound.training.settings import BetweenClassSettings
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ CPU_REHEARSAL_BATCH = 16
 
 
 class EnvNetFamily(Family):
-    learns_unlabelled = False
+    valid_sources = tuple(PRETRAINING)
     front_end: Waveform
 
     def __init__(self, name: str, options: Options, settings: Settings) -> None:
@@ -75,7 +76,7 @@ class EnvNetFamily(Family):
         with seeded(seed, "weights"):
             network = EnvNet(self.shape, len(classes_of(clips)))
         if start:
-            network.hidden.load_state_dict(Model.load(start).network.hidden.state_dict())
+            network.hidden.load_state_dict(Model.load(start).network.get_submodule("hidden").state_dict())
         sounds = [torch.from_numpy(rows.read()[:, 0]) for rows in features.rows(clips)]
         trainer = self._trainer(
             network.to(bench.device), sounds, class_numbers(clips, classes_of(clips)), settings, frozen

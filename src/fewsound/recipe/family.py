@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from fewsound.data.clip import Clip
 from fewsound.data.kaldi_dir import write_table
 from fewsound.data.splits import Draw
 from fewsound.features.options import FrontEnd
@@ -16,7 +17,7 @@ from fewsound.hashing import derive_seed
 from fewsound.models.settings import WEIGHTS
 from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
-from fewsound.recipe.options import Options
+from fewsound.recipe.options import Count, Options
 from fewsound.recipe.settings import Settings
 from fewsound.scoring.results import Run
 
@@ -35,7 +36,9 @@ def write_history(folder: Path, history: History) -> None:
 class Family:
     """One value of --model."""
 
-    learns_unlabelled: ClassVar[bool]  # whether self, speech and folders can pre-train it
+    valid_sources: ClassVar[Sequence[str] | None] = None  # beside none; None for any source or folder
+    reads_source: ClassVar[bool] = True  # whether pre-training hears a data set, rather than sound made on the way
+    freeze: ClassVar[Count] = 0  # the default of --freeze
 
     front_end: FrontEnd
     sources: Sequence[str]  # the default of --pretrain
@@ -59,8 +62,30 @@ class Family:
     def fit(self, job: FineTune, bench: Bench) -> tuple[Network, History]:
         raise NotImplementedError
 
-    def workload(self, job: FineTune) -> Workload:
-        raise NotImplementedError
+    def workload(self, job: FineTune) -> Workload | None:
+        return None
+
+    def caches(self, job: FineTune) -> Sequence[Job]:
+        """Stage-2 jobs that only save a run time, so that its fingerprint does not depend on them."""
+        return ()
+
+    def write_model(self, job: FineTune, bench: Bench) -> None:
+        """Write a run's model folder."""
+        from fewsound.models.store import Model
+
+        network, history = self.fit(job, bench)
+        Model(network, self.front_end, job.draw.classes).save(bench.out)
+        write_history(bench.out, history)
+
+    def posteriors(self, job: FineTune, clips: Sequence[Clip], bench: Bench) -> list[list[float]]:
+        """Class probabilities from a run's model folder."""
+        import torch
+
+        from fewsound.models.store import Model
+
+        network = Model.load(job.folder).network.to(bench.device)
+        inputs = (rows.whole() if network.hears_silence else rows for rows in job.features.rows(clips))
+        return [network.posterior(torch.from_numpy(rows.read()), self.pooling).tolist() for rows in inputs]
 
     def shared(self, name: str, make: Callable[[Path], Job]) -> Job:
         """The one job for a folder in exp/pretrain, however many runs ask for it."""
@@ -105,15 +130,11 @@ class FineTune(Job):
             "clips": [self.draw.digests["train_audio"], self.draw.digests["train_labels"]],
         }
 
-    def workload(self) -> Workload:
+    def workload(self) -> Workload | None:
         return self.family.workload(self)
 
     def run(self, bench: Bench) -> None:
-        from fewsound.models.store import Model
-
-        network, history = self.family.fit(self, bench)
-        Model(network, self.family.front_end, self.draw.classes).save(bench.out)
-        write_history(bench.out, history)
+        self.family.write_model(self, bench)
         roles = {clip.id: "train" for clip in self.draw.train} | {clip.id: "valid" for clip in self.draw.valid}
         write_table(bench.out / "utt2role", roles)
 
@@ -142,17 +163,9 @@ class Decode(Job):
         return {"pooling": self.model.family.pooling, "clips": self.model.draw.digests["test_audio"]}
 
     def run(self, bench: Bench) -> None:
-        import torch
-
-        from fewsound.models.store import Model
-
         job = self.model
-        network = Model.load(job.folder).network.to(bench.device)
         clips = [*job.draw.valid, *job.draw.test]
-        posteriors = {
-            clip.id: network.posterior(torch.from_numpy(rows.read()), job.family.pooling).tolist()
-            for clip, rows in zip(clips, job.features.rows(clips), strict=True)
-        }
+        posteriors = dict(zip((clip.id for clip in clips), job.family.posteriors(job, clips, bench), strict=True))
         write_json(bench.out / POSTERIORS, {"classes": job.draw.classes, "clips": posteriors})
 
     def posteriors(self) -> dict[str, list[float]]:

@@ -34,7 +34,7 @@ Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve
 Stage = Annotated[int, Field(ge=0, le=5)]
 Count = int | Literal["all"]
 
-_DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain layers units freeze shots folds repeats seed".split()  # noqa: SIM905
+_DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed"
 
 
 class Options(Config, frozen=True):
@@ -51,6 +51,7 @@ class Options(Config, frozen=True):
     config: Annotated[Absolute | None, Blank]
     pretrain: Annotated[tuple[str, ...], Words, Unique]
     model: Annotated[tuple[str, ...], Words, Unique]
+    encoder: Annotated[Literal["shipped", "retrain"] | Absolute, Field(union_mode="left_to_right")]
     layers: Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Words, Unique]
     units: Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Words, Unique]
     freeze: Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
@@ -68,8 +69,8 @@ class Options(Config, frozen=True):
     def _consistent(self) -> Self:
         if self.stage > self.stop_stage:
             raise ValueError(f"--stage {self.stage} comes after --stop-stage {self.stop_stage}")
-        if not (self.freeze and self.shots):
-            raise ValueError("--freeze and --shots need at least one value")
+        if not self.shots:
+            raise ValueError("--shots needs at least one value")
         if (self.recipe == "own") != bool(self.data):
             raise ValueError("--data belongs to the top run.sh; a recipe in egs/ takes --corpus")
         if self.corpus and self.recipe in ("own", "demo"):
@@ -92,10 +93,10 @@ class Options(Config, frozen=True):
     def command(self) -> str:
         """A command, run in the checkout, that repeats this experiment."""
         words = ["./run.sh" if self.data else f"egs/{self.recipe}/run.sh"]
-        for name in _DEFINE_THE_EXPERIMENT:
+        for name in _DEFINE_THE_EXPERIMENT.split():
             value = getattr(self, name)
             if isinstance(value, Path) and value.is_relative_to(self.root):
                 value = value.relative_to(self.root)
-            if value not in (None, ()):
+            if value not in (None, (), "shipped"):
                 words += [self._name([name]), shlex.join(map(str, value)) if isinstance(value, tuple) else str(value)]
         return shlex.join(words)

@@ -1,6 +1,7 @@
 """From options and settings to the data sets, runs and jobs of an experiment."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -8,19 +9,27 @@ from pathlib import Path
 from fewsound.data import splits
 from fewsound.data.kaldi_dir import write_table
 from fewsound.errors import FewsoundError, suggest
+from fewsound.features.options import FbankOptions, FrontEnd
+from fewsound.recipe.cnn_family import CnnFamily
 from fewsound.recipe.dataset import Dataset
 from fewsound.recipe.dnn_family import DnnFamily
 from fewsound.recipe.envnet_family import EnvNetFamily
 from fewsound.recipe.family import Family, FineTune
 from fewsound.recipe.feature_set import FeatureSet
+from fewsound.recipe.forest_family import ForestFamily
 from fewsound.recipe.job import Job
 from fewsound.recipe.options import Options
 from fewsound.recipe.score import ScoreRun
 from fewsound.recipe.settings import Settings
 from fewsound.recipe.sources import source_dataset, source_names, target_dataset
-from fewsound.scoring.results import Cell, Run
+from fewsound.scoring.results import BASELINE, Cell, Run
 
-FAMILIES: dict[str, type[Family]] = {"dnn": DnnFamily, "envnet2": EnvNetFamily, "se-envnet2": EnvNetFamily}
+FAMILIES: dict[str, type[Family]] = {
+    "cnn": CnnFamily,
+    "dnn": DnnFamily,
+    "envnet2": EnvNetFamily,
+    "se-envnet2": EnvNetFamily,
+}
 
 
 class Plan:
@@ -30,7 +39,10 @@ class Plan:
         self.options, self.exp = options, options.work / "exp"
         self.settings = Settings.load(options.root, options.recipe, options.config)
         self.target = target_dataset(options, self.settings)
-        self.families = {name: self._family(name) for name in options.model or ["dnn"]}
+        requests = self._requests()
+        self.families = {name: self._family(name) for name in requests}
+        if options.encoder != "shipped" and "cnn" not in self.families:
+            raise FewsoundError("--encoder belongs to the cnn: add --pretrain procedural")
         if (options.layers or options.units) and "dnn" not in self.families:
             raise FewsoundError("--layers and --units size the dnn; other networks take their size from --config")
         self.datasets = {self.target.name: self.target}
@@ -38,30 +50,52 @@ class Plan:
         self._features: dict[Path, FeatureSet] = {}
         self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
         self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
-        for family in self.families.values():
-            self._add(family)
+        self.prepared = True
+        self._feature_set(self.target, FbankOptions.read(self.settings.dnn.fbank))  # feats.scp, whatever the model
+        for name, sources in requests.items():
+            self._add(self.families[name], sources)
+        self._add_baseline()
 
     def _family(self, name: str) -> Family:
         if name not in FAMILIES:
             raise FewsoundError(f"--model: unknown model '{name}'. {suggest(name, FAMILIES)}")
         return FAMILIES[name](name, self.options, self.settings)
 
-    def _add(self, family: Family) -> None:
+    def _requests(self) -> dict[str, Sequence[str]]:
+        """The sources of each model; none stands for the model's own default."""
         options = self.options
-        sources = source_names(options.pretrain or family.sources, family)
+        if options.model or not options.pretrain:
+            models = options.model or (["dnn"] if options.layers or options.units else self.settings.models)
+            return dict.fromkeys(models, options.pretrain)
+        requests = defaultdict(list)
+        for source in options.pretrain:
+            requests["cnn" if source in CnnFamily.sources else "dnn"].append(source)
+        return dict(requests)
+
+    def _feature_set(self, dataset: Dataset, front_end: FrontEnd) -> FeatureSet:
+        features = FeatureSet(self.datasets.setdefault(dataset.name, dataset), front_end)
+        return self._features.setdefault(features.folder, features)
+
+    def _add(self, family: Family, words: Sequence[str]) -> None:
+        options = self.options
+        sources = source_names(words or family.sources, family)
         for name, folder in ({"self": None} | sources).items():
-            dataset = self.target
-            if name not in ("none", "self"):
-                dataset = source_dataset(
-                    name, folder, int(family.front_end.sample_frequency), self.target, self.settings
-                )
-            features = FeatureSet(self.datasets.setdefault(dataset.name, dataset), family.front_end)
-            self._heard[family.name, name] = self._features.setdefault(features.folder, features)
-        for size, source, freeze, shots in product(family.sizes, sources, options.freeze, options.shots):
+            dataset, rate = self.target, int(family.front_end.sample_frequency)
+            if name not in ("none", "self") and family.reads_source:
+                dataset = source_dataset(name, folder, rate, self.target, self.settings)
+            self._heard[family.name, name] = self._feature_set(dataset, family.front_end)
+        for size, source, freeze, shots in product(
+            family.sizes, sources, options.freeze or [family.freeze], options.shots
+        ):
             cell = Cell(family.name, *size, source, freeze, shots)
             if cell.frozen > cell.layers:
                 raise FewsoundError(f"--freeze {freeze}: {cell.network} has only {cell.layers} hidden layers")
             self.cells.append(cell)
+
+    def _add_baseline(self) -> None:
+        forest = self.families[BASELINE.model] = ForestFamily(self.options, self.settings)
+        self.waveforms = self._heard[forest.name, "self"] = self._feature_set(self.target, forest.front_end)
+        self.cells += dict.fromkeys(cell.baseline for cell in self.cells)
 
     @property
     def feature_sets(self) -> Iterable[FeatureSet]:
@@ -78,9 +112,7 @@ class Plan:
             if fold not in self.all_folds:
                 raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
         if not self.all_folds:
-            raise FewsoundError(
-                "no clips can be held out for testing: a class needs two different recordings or groups"
-            )
+            raise FewsoundError(splits.NOTHING_TO_TEST)
         order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
         return [Run(cell, fold, repeat) for repeat, fold, cell in order]
 
@@ -125,17 +157,22 @@ class Plan:
         if stage == 1:
             return [shard for features in self.feature_sets for shard in features.shards]
         if stage == 2:
-            return list(dict.fromkeys(job for model in self.models.values() for job in model.needs))
+            needs = [job for model in self.models.values() for job in model.needs]
+            return [*dict.fromkeys(needs), *self.caches(self.runs if self.prepared else [])]
         if stage == 3:
             return list(self.models.values())
         return [*(model.decode for model in self.models.values()), *self.scorers.values()]
+
+    def caches(self, runs: Iterable[Run]) -> list[Job]:
+        models = [self.models[run] for run in runs]
+        return list(dict.fromkeys(job for model in models for job in model.family.caches(model)))
 
     def name(self, job: Job) -> str:
         return job.folder.relative_to(self.options.work).as_posix()
 
     def assume_unprepared(self) -> None:
         """For a dry run before stage 0: name the jobs without knowing their clips."""
-        self.all_folds = self.target.folds()
+        self.prepared, self.all_folds = False, self.target.folds()
         self._draws = {self._draw_key(run): splits.Draw([], [], []) for run in self.runs}
 
     @property

@@ -1,20 +1,30 @@
 """Stage 5: gathers what the report is made from."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from fewsound.data.splits import TRAIN_ONLY
 from fewsound.hashing import fingerprint
+from fewsound.recipe.cnn_family import CnnFamily
 from fewsound.recipe.estimate import spoken
 from fewsound.recipe.job import Bench, Job
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.provenance import provenance
 from fewsound.recipe.settings import read_yaml
-from fewsound.scoring.results import Run
-from fewsound.scoring.summary import summarise
+from fewsound.scoring.results import Cell, Run
+from fewsound.scoring.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from fewsound.report.diagnosis import Diagnosis
 
 
 class MakeReport(Job):
-    stage, kind = 5, "report/1"
+    stage, kind = 5, "report/2"
 
     def __init__(self, plan: Plan, finished: Sequence[Run]) -> None:
         self.plan, self.folder = plan, plan.exp / "report"
@@ -28,7 +38,7 @@ class MakeReport(Job):
         return {"command": self.plan.options.command, "data": self.data, "runs": planned}
 
     def run(self, bench: Bench) -> None:
-        from fewsound.report.build import Experiment, write_report
+        from fewsound.report.build import Experiment, Report
 
         plan = self.plan
         trained = [job.record for stage in (2, 3) for job in plan.jobs(stage)]
@@ -41,12 +51,38 @@ class MakeReport(Job):
             f"Training time, summed over jobs: {spoken(sum(record.get('seconds', 0) for record in trained))}",
             versions + (f"; trained at commit {commits}" if commits else ""),
         ]
+        summaries = summarise(plan.runs, {run: job.read() for run, job in self.scorers.items()})
         experiment = Experiment(
             plan.options.recipe,
             plan.options.command,
             facts,
-            summarise(plan.runs, {run: job.read() for run, job in self.scorers.items()}),
+            summaries,
             {run: job.curve() for run, job in self.scorers.items()},
             self.published,
+            self._diagnosis(summaries),
         )
-        write_report(experiment, bench.out)
+        Report(experiment).write(bench.out)
+
+    def _diagnosis(self, summaries: Mapping[Cell, Summary]) -> Diagnosis:
+        """Of the first method that has a score, with its most clips: never of one picked by its test clips."""
+        from fewsound.report.diagnosis import Diagnosis
+
+        plan, scored = self.plan, [summary for summary in summaries.values() if summary.scores]
+        sizes = [s for s in scored if replace(s.cell, shots=scored[0].cell.shots) == scored[0].cell]
+        *fewer, main = sorted(sizes, key=lambda summary: inf if summary.cell.shots == "all" else summary.cell.shots)
+        job = plan.models[next(run for run in self.scorers if run.cell == main.cell)]
+        clips = [
+            clip if clip.fold in {fold for fold, _ in main.scores} else replace(clip, fold=TRAIN_ONLY)
+            for clip in plan.target.clips
+        ]
+        if (
+            not fewer
+            and main.cell.shots == "all"
+            and isinstance(job.family, CnnFamily)
+            and job.family.is_closed_form(job)
+        ):
+            from fewsound.classifier.validation import closed_form, with_fewer_clips
+
+            method = closed_form(partial(job.family.embeddings, job), job.family.shape)
+            fewer = with_fewer_clips(clips, main.cell, method, plan.options.seed)
+        return Diagnosis(main, fewer, clips, lambda wrong: [rows.read()[:, 0] for rows in plan.waveforms.rows(wrong)])

@@ -11,7 +11,13 @@ from fewsound.errors import FewsoundError
 from fewsound.files import read_text
 from fewsound.models.settings import EncoderShape, EnvNetShape
 from fewsound.synthesis.generator import SynthesisSettings
-from fewsound.training.settings import BackpropSettings, BetweenClassSettings, ContrastiveSettings, RbmSettings
+from fewsound.training.settings import (
+    BackpropSettings,
+    BetweenClassSettings,
+    ContrastiveSettings,
+    RbmSettings,
+    TuningSettings,
+)
 
 DEFAULTS = ("common.yaml", "cnn.yaml", "dnn.yaml", "envnet2.yaml")
 PATHS = ("fbank", "rwcp_classes")  # keys whose values count from the folder of the file that sets them
@@ -50,9 +56,11 @@ class EnvNetSettings(Config, frozen=True):
 class CnnSettings(Config, frozen=True):
     shape: EncoderShape
     pretrain: ContrastiveSettings
+    finetune: TuningSettings
 
 
 class Settings(Config, frozen=True):
+    models: tuple[str, ...] = Field(min_length=1)
     keep_megabytes: NonNegativeFloat
     corpora: CorpusSettings
     synthesis: SynthesisSettings

@@ -27,10 +27,10 @@ def source_names(words: Sequence[str], family: Family) -> dict[str, Path | None]
         folder = None if word in known else Path(word).expanduser().resolve()
         if folder and not folder.is_dir():
             raise FewsoundError(f"--pretrain: '{word}' is neither a source nor a folder. {suggest(word, known)}")
-        if (folder or word in UNLABELLED) and not family.learns_unlabelled:
+        if family.valid_sources is not None and word not in ("none", *family.valid_sources):
             raise FewsoundError(
-                f"--model {family.name} pre-trains on generated classes, so it cannot use --pretrain {word}. "
-                f"Valid pairings:\n  {family.name}: none {' '.join(PRETRAINING)}\n"
+                f"--model {family.name} pre-trains on generated sound, and cannot use --pretrain {word}. "
+                f"Valid pairings:\n  {family.name}: none {' '.join(family.valid_sources)}\n"
                 f"  dnn: {' '.join(known)}, or a folder of audio"
             )
         name = "folder_" + re.sub(r"\W", "_", folder.name) if folder else word

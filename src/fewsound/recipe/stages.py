@@ -65,6 +65,8 @@ def score(plan: Plan) -> None:
     scorers = {run: plan.scorers[run] for run in finished_runs(plan, 3)}
     run_jobs(plan, [*(job.model.decode for job in scorers.values()), *scorers.values()])
     scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.cells.index(run.cell))}
+    baseline = {run: scores.pop(run) for run in list(scores) if run.cell == run.cell.baseline}
+    write_results(plan.exp / "baseline.csv", baseline)
     write_results(plan.exp / "results.csv", scores)
     for run, result in scores.items():
         print(f"%CER {result.cer:.2f} [ {result.errors} / {len(result.labels)} ] {_shown(scorers[run].folder.parent)}")

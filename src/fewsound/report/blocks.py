@@ -51,9 +51,37 @@ class Picture:
     name: str
     title: str
     png: bytes
+    note: str = ""
 
     def markdown(self) -> str:
-        return f"## {self.title}\n\n![{self.title}](report/{self.name}.png)"
+        return f"## {self.title}\n\n![{self.title}](report/{self.name}.png)\n\n{markdown_text(self.note)}".rstrip()
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Counts by true class, then by answer. Only the HTML page shows it."""
+
+    title: str
+    labels: Sequence[str]
+    counts: Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    name: str
+    label: str
+    predicted: str
+    png: bytes
+    mp3: bytes
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Only the HTML page shows it."""
+
+    title: str
+    mistakes: Sequence[Mistake]
+    note: str
 
 
 def markdown_text(text: str) -> str:

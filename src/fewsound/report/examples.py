@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from fewsound import audio
 from fewsound.errors import FewsoundError
@@ -11,6 +13,11 @@ from fewsound.synthesis.generator import Generator, SynthesisSettings
 
 SHEET = "spectrograms.png"
 SHOWN_RANGE = 20  # natural-log units below each clip's peak: 87 dB
+
+
+def spectrogram(samples: audio.Samples, rate: int) -> NDArray[np.float32]:
+    """Log mel power [bands, frames], to look at."""
+    return fbank(samples, rate, preemphasis_coefficient=0).T
 
 
 def write_examples(generator: Generator, folder: Path, rate: int, settings: SynthesisSettings, seed: int) -> None:
@@ -26,7 +33,7 @@ def write_examples(generator: Generator, folder: Path, rate: int, settings: Synt
     )
     firsts = [(label, path) for label, index, path in generator.files(folder, settings) if index == 0]
     for number, (label, path) in enumerate(firsts, 1):
-        bands = fbank(*audio.read(str(path)), preemphasis_coefficient=0).T
+        bands = spectrogram(*audio.read(str(path)))
         axes = figure.add_subplot(rows, columns, number, xticks=[], yticks=[])
         axes.imshow(bands, origin="lower", aspect="auto", cmap="magma", vmin=bands.max() - SHOWN_RANGE)
         axes.set_title(label, fontsize=9)

@@ -34,10 +34,10 @@ def panels(figure: Figure, titles: Iterable[str], x: str, y: str, columns: int =
         axes.legend(fontsize=8)
 
 
-def _picture(name: str, title: str, figure: Figure) -> Picture:
+def picture(name: str, title: str, figure: Figure, note: str = "") -> Picture:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=100)
-    return Picture(name, title, png.getvalue())
+    return Picture(name, title, png.getvalue(), note)
 
 
 def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
@@ -55,11 +55,14 @@ def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
                 best := look_up(published, "table3", cell.layers, cell.pretrain, cell.units)
             ):
                 axes.axhline(best, color=line.get_color(), linestyle=":", label=f"{cell.size}, published best")
-    return _picture("frozen_layers", "CER by frozen layers (Figure 3 of Lim et al.)", figure)
+    return picture("frozen_layers", "CER by frozen layers (Figure 3 of Lim et al.)", figure)
 
 
-def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture:
+def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture | None:
     """Figure 3 of Inoue and Goto: training accuracy, averaged over runs, for the least frozen cells."""
+    curves = {run: curve for run, curve in curves.items() if curve}  # a closed form has none
+    if not curves:
+        return None
     least = min(run.cell.frozen for run in curves)
     methods: dict[Cell, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
     for run, curve in curves.items():
@@ -73,4 +76,4 @@ def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture:
             bins = np.array_split(np.arange(len(mean)), min(len(mean), MOST_POINTS))
             axes.plot([epochs.mean() + 1 for epochs in bins], [mean[epochs].mean() for epochs in bins], label=source)
     cited = " (Figure 3 of Inoue and Goto)" if any("envnet" in cell.model for cell in methods) else ""
-    return _picture("training_curves", f"Training curves{cited}", figure)
+    return picture("training_curves", f"Training curves{cited}", figure)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fewsound.report.blocks import Table, interval, marked
 from fewsound.scoring.results import Cell
-from fewsound.scoring.summary import Summary, gain_over_none
+from fewsound.scoring.summary import Summary, change_from
 
 Summaries = Mapping[Cell, Summary]
 
@@ -23,13 +24,16 @@ def short_names(cells: Sequence[Cell]) -> dict[Cell, str]:
 def error_rates(summaries: Summaries) -> Table:
     rows: list[list[str | int]] = []
     for cell, summary in summaries.items():
-        change = gain_over_none(summary, summaries)
-        paired = f"{change.value:+.2f} ({interval(change, '+')})" if change else "-"
+        changes = (change_from(other, summary, summaries) for other in (replace(cell, pretrain="none"), cell.baseline))
+        paired = [f"{change.value:+.2f} ({interval(change, '+')})" if change else "-" for change in changes]
         method: list[str | int] = [cell.network, cell.pretrain, cell.freeze, cell.shots, len(summary.scores)]
-        rows.append([*method, marked(summary), interval(summary.cer), paired])
-    header = ["model", "pretrain", "freeze", "shots", "runs", "CER %", "95% interval", "change from none"]
-    note = "The change is in points, paired on the same draws and test clips; below 0, pre-training helped."
-    return Table("cer", "Classification error rate", header, rows, note)
+        rows.append([*method, marked(summary), interval(summary.cer), *paired])
+    header = ["model", "pretrain", "freeze", "shots", "runs", "CER %", "95% interval"]
+    note = (
+        "The baseline is a random forest on MFCC statistics. "
+        "Changes are in points, paired on the same draws and test clips; below 0 is better."
+    )
+    return Table("cer", "Classification error rate", [*header, "change from none", "change from forest"], rows, note)
 
 
 def per_class(summaries: Summaries) -> Table:

@@ -1,7 +1,7 @@
 """What an experiment is made of: cells, their runs, and the scores of those."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,8 +25,16 @@ class Cell:
         return self.layers if self.freeze == "all" else self.freeze
 
     @property
+    def baseline(self) -> "Cell":
+        """The random forest with as many clips."""
+        return replace(BASELINE, shots=self.shots)
+
+    @property
     def network(self) -> str:
         return f"{self.model} {self.size}"
+
+
+BASELINE = Cell("forest", "mfcc", 0, 0, "none", 0, "all")
 
 
 @dataclass(frozen=True)

@@ -27,11 +27,17 @@ class Summary:
     def cer(self) -> intervals.Estimate | None:
         return intervals.error_rate(self._folds(self.scores)) if self.scores else None
 
-    def minus(self, baseline: "Summary") -> intervals.Estimate | None:
-        """The change in CER from `baseline`, over the runs that both have finished."""
-        shared = [run for run in self.scores if run in baseline.scores]
-        pairs = zip(self._folds(shared), baseline._folds(shared), strict=True)
-        differences = [(mine - theirs, groups) for (mine, groups), (theirs, _) in pairs]
+    def minus(self, baseline: "Summary", any_draw: bool = False) -> intervals.Estimate | None:
+        """The change in CER from `baseline`, over the runs that both have finished.
+
+        With `any_draw`, this cell's first repeat stands beside each of the baseline's that it lacks.
+        """
+        mine = dict(self.scores)
+        if any_draw:
+            mine = {(fold, repeat): mine[fold, 1] for fold, repeat in baseline.scores if (fold, 1) in mine} | mine
+        shared = [run for run in mine if run in baseline.scores]
+        pairs = zip(replace(self, scores=mine)._folds(shared), baseline._folds(shared), strict=True)
+        differences = [(ours - theirs, groups) for (ours, groups), (theirs, _) in pairs]
         return intervals.difference(differences) if shared else None
 
     @cached_property
@@ -52,9 +58,8 @@ def summarise(runs: Sequence[Run], scores: Mapping[Run, Score]) -> dict[Cell, Su
     return {cell: Summary(cell, count, finished[cell]) for cell, count in Counter(run.cell for run in runs).items()}
 
 
-def gain_over_none(summary: Summary, summaries: Mapping[Cell, Summary]) -> intervals.Estimate | None:
-    baseline = summaries.get(replace(summary.cell, pretrain="none"))
-    return summary.minus(baseline) if baseline and baseline is not summary else None
+def change_from(other: Cell, summary: Summary, summaries: Mapping[Cell, Summary]) -> intervals.Estimate | None:
+    return summary.minus(summaries[other]) if other in summaries and other != summary.cell else None
 
 
 def chosen_on_validation(candidates: Sequence[Summary]) -> Summary | None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewsound.models.network import Network
+from fewsound.models.envnet import EnvNet
 from fewsound.training.augment import BetweenClassSampler
 from fewsound.training.checkpoint import Checkpoint, require_finite
 from fewsound.training.settings import BetweenClassSettings
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class BetweenClassTrainer:
     """Nesterov SGD on the KL loss. Frozen layers keep their weights and batch-norm statistics."""
 
-    def __init__(self, network: Network, sampler: BetweenClassSampler, settings: BetweenClassSettings, frozen: int):
+    def __init__(self, network: EnvNet, sampler: BetweenClassSampler, settings: BetweenClassSettings, frozen: int):
         self.network, self.sampler, self.settings = network, sampler, settings
         network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         network.hidden[:frozen].requires_grad_(False).eval()

@@ -11,7 +11,7 @@ from fewsound.models.encoder import Encoder
 from fewsound.training.checkpoint import Checkpoint, require_finite
 from fewsound.training.scenes import Scenes
 from fewsound.training.settings import ContrastiveSettings
-from fewsound.training.torch_setup import compute_dtype, seeded
+from fewsound.training.torch_setup import autocast, seeded
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class ContrastiveTrainer:
     def step(self, share: float = 1.0) -> Tensor:
         """Train on one batch at a share of the full rates; return the top stage's loss and accuracy."""
         power = self.scenes.batch()
-        with torch.autocast(self.device.type, torch.bfloat16, compute_dtype(self.device) == torch.bfloat16):
+        with autocast(self.device):
             projected = [
                 head(pooled) for head, pooled in zip(self.heads, self.encoder(power, self.stages), strict=True)
             ]

@@ -1,11 +1,13 @@
 """Hyper-parameters. The values, and what each means, are in conf/."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fewsound.config import Config
+from fewsound.errors import suggest
 from fewsound.models.settings import CNN_STAGES
+from fewsound.synthesis.procedural.listening import PROCEDURAL
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -68,6 +70,14 @@ class Disturbance(Config, frozen=True):
     low_pass: Chance
 
 
+class TuningSettings(Config, frozen=True):
+    steps: PositiveInt
+    batch: int = Field(ge=2)
+    rate: PositiveFloat
+    scratch_rate: PositiveFloat
+    disturbance: Disturbance
+
+
 class ContrastiveSettings(Config, frozen=True):
     steps: PositiveInt
     batch: int = Field(ge=2)
@@ -85,6 +95,16 @@ class ContrastiveSettings(Config, frozen=True):
     backgrounds: Chance
     background_db: float
     disturbance: Disturbance
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for voice in set(self.voices) - set(PROCEDURAL.classes):
+            raise ValueError(f"unknown voice '{voice}'. {suggest(voice, PROCEDURAL.classes)}")
+        if not (any(self.voices.values()) and any(self.losses.values())):
+            raise ValueError("voices and losses each need a share above 0")
+        if self.pool // self.chunk * self.chunk < self.batch:
+            raise ValueError("the pool's whole chunks must hold at least one batch")
+        return self
 
     def share_at(self, step: int) -> float:
         """The share of the full rates: a short rise, a plateau, and a straight fall over the last 70% of the steps."""

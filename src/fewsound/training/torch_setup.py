@@ -16,6 +16,11 @@ def seeded(*parts: object) -> Iterator[None]:
         yield
 
 
+def autocast(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it. Unlike float16, it needs no scaling of the loss."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device) == torch.bfloat16)
+
+
 def compute_dtype(device: torch.device) -> torch.dtype:
     """The type that convolutions train in: 16 bits wherever the hardware has them. Weights stay float32."""
     if device.type == "cuda":

@@ -1,0 +1,43 @@
+"""What a model says of a clip."""
+
+from dataclasses import dataclass
+
+import torch
+
+from fewsound import audio
+from fewsound.errors import FewsoundError
+from fewsound.features.extract import extract
+from fewsound.models.cnn import Cnn
+from fewsound.models.settings import CNN_RATE
+from fewsound.models.store import Model
+
+UNKNOWN = "unknown"
+STRANGE = 1.3  # deviations: if familiarity is normal, one known clip in ten lies beyond
+
+
+@dataclass(frozen=True)
+class Answer:
+    probabilities: torch.Tensor
+    strangeness: float = 0.0
+
+    @property
+    def known(self) -> bool:
+        return self.strangeness <= STRANGE
+
+
+def require_cnn(model: Model, purpose: str) -> Cnn:
+    if not isinstance(model.network, Cnn):
+        raise FewsoundError(
+            f"{purpose} needs a cnn, as `fewsound train` makes; this model is of kind {model.network.kind}"
+        )
+    return model.network
+
+
+def answer(model: Model, samples: audio.Samples, rate: float) -> Answer:
+    """Networks other than the cnn give their mean posterior, which is not calibrated."""
+    network = model.network
+    if isinstance(network, Cnn):
+        embedding = network.embedder.embed(audio.resample(samples, rate, CNN_RATE))[None]
+        return Answer(network.head(embedding)[0].double().softmax(0), float(network.head.strangeness(embedding)))
+    features = extract(samples, rate, model.front_end)
+    return Answer(network.posterior(torch.from_numpy(features.matrix[features.first : features.last]), "mean").double())

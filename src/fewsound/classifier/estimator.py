@@ -1,0 +1,149 @@
+"""The Python interface, in scikit-learn's manner."""
+
+import io
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fewsound import audio
+from fewsound.classifier import saving
+from fewsound.classifier.answers import Answer, answer, require_cnn
+from fewsound.classifier.collection import Collection, Heard, hear, load_embedder
+from fewsound.classifier.detection import Event, detect
+from fewsound.classifier.threads import clip_threads
+from fewsound.data.clip import Clip
+from fewsound.data.sounds import UNREADABLE
+from fewsound.errors import FewsoundError, refuse_all
+from fewsound.hashing import digest
+from fewsound.models.embedding import Embedder, Measures
+from fewsound.models.store import Model
+
+Location = str | os.PathLike[str]
+Sound = Location | tuple[ArrayLike, float]
+Result = TypeVar("Result")
+
+
+class SoundClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of sounds from a few examples. A sound is a path, or a pair of samples and their rate.
+
+    `encoder` is the folder of an encoder to use instead of the shipped one.
+    """
+
+    def __init__(self, encoder: Location | None = None) -> None:
+        self.encoder = encoder
+
+    def fit(self, X: Iterable[Sound], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Clips with the same value in `groups`, such as those of one recording session, are held out together."""
+        sounds, labels = _listed(X), _column(y, "labels")
+        names = np.arange(len(sounds)) if groups is None else _column(groups, "groups")
+        if not len(sounds) == len(labels) == len(names):
+            raise FewsoundError(f"there are {len(sounds)} sounds, {len(labels)} labels and {len(names)} groups")
+        classes, numbers = np.unique(labels, return_inverse=True)
+        embedder = self._new_embedder()
+
+        def listen(sound: Sound) -> Heard:
+            samples, rate = _read(sound)
+            with io.BytesIO(samples.tobytes()) if isinstance(sound, tuple) else Path(sound).open("rb") as stream:
+                return hear(embedder, samples, rate, digest(stream))
+
+        heard = _each(listen, sounds)
+        clips = [
+            Clip(str(index), "", str(name), f"{number:09d}", digest=item.extra)
+            for index, (name, number, item) in enumerate(zip(names, numbers, heard, strict=True))
+        ]
+        model = Collection(embedder, clips, heard).model()
+        self.model_, self.classes_ = Model(model.network, model.front_end, classes.tolist()), classes
+        return self
+
+    def _new_embedder(self) -> Embedder:
+        return load_embedder(None if self.encoder is None else Path(self.encoder))
+
+    def _answers(self, X: Iterable[Sound]) -> list[Answer]:
+        check_is_fitted(self)
+        return _each(lambda sound: answer(self.model_, *_read(sound)), _listed(X))
+
+    def predict_proba(self, X: Iterable[Sound]) -> NDArray[np.float64]:
+        """Calibrated probabilities [sounds, classes], in the order of `classes_`."""
+        return np.array([item.probabilities.numpy() for item in self._answers(X)]).reshape(-1, len(self.classes_))
+
+    def predict(self, X: Iterable[Sound]) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def is_known(self, X: Iterable[Sound]) -> NDArray[np.bool_]:
+        """False for a sound that is unlike every class."""
+        answers = self._answers(X)
+        require_cnn(self.model_, "is_known")
+        return np.array([item.known for item in answers], bool)
+
+    def embed(self, X: Iterable[Sound]) -> NDArray[np.float32]:
+        """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
+        embedder = require_cnn(self.model_, "embed").embedder if hasattr(self, "model_") else self._new_embedder()
+        heard = _each(lambda sound: hear(embedder, *_read(sound)).embedding, _listed(X))
+        return (torch.stack(heard) if heard else torch.empty(0, embedder.size))[:, : -len(Measures._fields)].numpy()
+
+    def detect(self, path: Location) -> list[Event]:
+        """The timed events in a long recording."""
+        check_is_fitted(self)
+        return list(detect(self.model_, audio.file_location(path)))
+
+    def save(self, folder: Location) -> None:
+        check_is_fitted(self)
+        saving.save(self.model_, Path(folder), {})
+
+    @classmethod
+    def load(cls, folder: Location) -> Self:
+        classifier = cls()
+        classifier.model_ = Model.load(Path(folder))
+        classifier.classes_ = np.array(classifier.model_.classes)
+        return classifier
+
+
+def _column(values: ArrayLike, what: str) -> NDArray[Any]:
+    column = np.asarray(values)
+    if column.ndim != 1 or any(value is None or value != value for value in column.tolist()):
+        raise FewsoundError(f"{what} must be a list with one value for each sound, and none missing")
+    return column
+
+
+def _listed(sounds: Any) -> list[Sound]:
+    if isinstance(sounds, str | os.PathLike):
+        raise FewsoundError(f"expected a list of sounds; for one file, write [{str(sounds)!r}]")
+    listed: list[Sound] = []
+    for sound in sounds:
+        if isinstance(sound, str | os.PathLike):
+            listed.append(sound)
+        elif hasattr(sound, "__len__") and len(sound) == 2 and np.ndim(sound[0]) and not np.ndim(sound[1]):
+            listed.append((sound[0], sound[1]))
+        else:
+            raise FewsoundError(f"sound {len(listed)} is a {type(sound).__name__}: expected a path, or (samples, rate)")
+    return listed
+
+
+def _read(sound: Sound) -> tuple[audio.Samples, float]:
+    if not isinstance(sound, tuple):
+        return audio.read(audio.file_location(sound))
+    samples, rate = audio.as_mono(sound[0]), sound[1]
+    if not (len(samples) and isinstance(rate, int | float | np.number) and 1000 <= rate <= 1e6):
+        raise FewsoundError(f"needs some samples and a rate from 1000 Hz, and has {len(samples)} at {rate!r}")
+    return samples, float(rate)
+
+
+def _each(function: Callable[[Sound], Result], sounds: list[Sound]) -> list[Result]:
+    """The results in order, or one error that names every bad sound."""
+    results, problems = [], []
+    with clip_threads() as pool:
+        for number, future in enumerate([pool.submit(function, sound) for sound in sounds]):
+            try:
+                results.append(future.result())
+            except (FewsoundError, OSError) as error:
+                problems.append(f"sound {number}: {error}")
+    refuse_all(UNREADABLE, problems)
+    return results

@@ -1,0 +1,44 @@
+"""Cross-validation, on the folds that the recipes make of the same clips."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from fewsound.data import splits
+from fewsound.data.clip import Clip
+from fewsound.models.settings import CNN_STAGES, EncoderShape
+from fewsound.scoring.results import Cell, Run, Score
+from fewsound.scoring.summary import Summary
+from fewsound.training.ridge import Ridge
+
+Method = Callable[[splits.Draw, Run], Tensor]  # class scores of a draw's test clips
+CURVE_REPEATS = 5
+CURVE_SHOTS = (1, 2, 4, 8, 16, 32, 64)
+
+
+def cnn_cell(shape: EncoderShape, size: str = "shipped") -> Cell:
+    return Cell("cnn", size, CNN_STAGES, shape.channels[-1], "procedural", "all", "all")
+
+
+def closed_form(embeddings: Callable[[Sequence[Clip]], Tensor], shape: EncoderShape) -> Method:
+    return lambda draw, run: Ridge(embeddings(draw.train), draw.train, shape).fit()(embeddings(draw.test))
+
+
+def cross_validate(clips: Sequence[Clip], cell: Cell, method: Method, seed: int, repeats: int = 1) -> Summary:
+    """`clips` have their folds. A class with fewer training clips than the cell's shots gives all that it has."""
+    scores = {}
+    for fold in splits.tested_folds(clips):
+        for repeat in range(1, repeats + 1):
+            draw = splits.draw(clips, fold, None if cell.shots == "all" else cell.shots, repeat, 0, seed, at_most=True)
+            classes, answers = draw.classes, method(draw, Run(cell, fold, repeat)).argmax(1).tolist()
+            labels, groups = [clip.label for clip in draw.test], [clip.group for clip in draw.test]
+            scores[fold, repeat] = Score(labels, [classes[answer] for answer in answers], groups)
+    return Summary(cell, len(scores), scores)
+
+
+def with_fewer_clips(clips: Sequence[Clip], cell: Cell, method: Method, seed: int) -> list[Summary]:
+    """The points of a learning curve below that of all clips."""
+    usual = splits.usual_training_clips(clips)
+    cells = [replace(cell, shots=shots) for shots in CURVE_SHOTS if shots < usual]
+    return [cross_validate(clips, fewer, method, seed, CURVE_REPEATS) for fewer in cells]

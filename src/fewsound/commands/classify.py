@@ -1,0 +1,36 @@
+"""fewsound classify"""
+
+import json as encoding
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewsound import audio
+from fewsound.classifier.answers import UNKNOWN, answer, require_cnn
+from fewsound.classifier.threads import clip_threads
+from fewsound.data.clip import Clip
+from fewsound.data.folders import audio_files
+from fewsound.data.sounds import analysed
+from fewsound.errors import FewsoundError, refuse_all
+from fewsound.models.store import Model
+
+
+def run(model: Path, files: Sequence[Path], json: bool, unknown: bool) -> None:
+    """Good files are answered; the others are named at the end."""
+    loaded = Model.load(model)
+    if unknown:
+        require_cnn(loaded, "--unknown")
+        if UNKNOWN in loaded.classes:
+            raise FewsoundError(f'--unknown would be ambiguous, as this model has a class called "{UNKNOWN}"')
+    found = {path: audio_files(path) if path.is_dir() else [path] for path in files}
+    problems = [f"{path}: holds no audio files" for path, inside in found.items() if not inside]
+    clips = [Clip(str(path), audio.file_location(path), "") for inside in found.values() for path in inside]
+    with clip_threads() as pool:
+        for clip, given in analysed(clips, lambda _, samples, rate: answer(loaded, samples, rate), problems, pool.map):
+            confidence, best = given.probabilities.max(0)
+            nearest = loaded.classes[int(best)]
+            line = {"path": clip.id, "label": nearest, "confidence": round(float(confidence), 4)}
+            if unknown and not given.known:
+                line |= {"label": UNKNOWN, "nearest": nearest}
+            text = f"{clip.id}\t{line['label']}\t{confidence:.3f}"
+            print(encoding.dumps(line) if json else text, flush=True)
+    refuse_all("files that were not classified", problems)

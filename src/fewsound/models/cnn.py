@@ -1,0 +1,45 @@
+"""The cnn: an encoder, and a linear head on its embeddings."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from fewsound.models.embedding import Embedder, view_sizes
+from fewsound.models.encoder import Encoder
+from fewsound.models.head import Head
+from fewsound.models.network import Network
+from fewsound.models.settings import EncoderShape
+from fewsound.models.weights import load_weights, save_weights
+
+
+class Cnn(Network):
+    """Its folder has the encoder in a file of its own, which the runs of an experiment share through hard links."""
+
+    kind, shape_type, hears_silence = "cnn", EncoderShape, True
+    shape: EncoderShape
+
+    def __init__(self, embedder: Embedder, head: Head) -> None:
+        super().__init__()
+        self.shape, self.embedder, self.head = embedder.encoder.shape, embedder, head
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        """Class probabilities of [clips, samples]."""
+        return self.head(self.embedder(waveforms)).softmax(1)
+
+    def piece_logits(self, clip: Tensor) -> Tensor:
+        return self.head(self.embedder.embed(clip[:, 0].cpu().numpy())[None].to(self.device))
+
+    def save(self, folder: Path) -> None:
+        self.embedder.encoder.save(folder)
+        save_weights(folder, self.head.state_dict())
+
+    @classmethod
+    def load(cls, folder: Path, shape: Any, classes: int) -> "Cnn":
+        return cls(Embedder(Encoder.load(folder, shape)), load_head(folder, shape, classes))
+
+
+def load_head(folder: Path, shape: EncoderShape, classes: int) -> Head:
+    head = Head(sum(view_sizes(shape)), classes)
+    head.load_state_dict(load_weights(folder))
+    return head

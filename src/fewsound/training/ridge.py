@@ -1,0 +1,144 @@
+"""The closed-form classifier: ridge regression on embeddings, set and calibrated on held-out training clips."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewsound.data.clip import Clip, class_numbers, classes_of
+from fewsound.data.splits import inner_folds
+from fewsound.models.embedding import Measures, view_sizes
+from fewsound.models.head import Head, familiarity
+from fewsound.models.settings import EncoderShape
+
+# Detail runs from 0, for classes that are kinds of sound, to 4, for classes that are particular objects.
+# It moves weight from the upper stages to the lower ones and the fine spectrum, and lightens the penalty.
+DETAILS = torch.arange(5.0)
+FINE_SHARES = (0.03, 0.15, 0.35, 0.6, 0.8)
+PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
+COARSE_VIEWS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 1.5, 1.5, 0, 0]) / 7
+FINE_VIEWS = torch.tensor([0.03, 0.03, 0.12, 0.12, 0, 0, 0, 0, 0, 0, 0.7, 0])
+SHARPNESSES = torch.logspace(0, 2, 61)
+MOST_HELD_OUT = 1500  # clips used to choose the settings
+
+# What the development sets lead one to expect. With one clip a class, nothing can be held out, and these decide.
+DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
+SHARPNESS, SHARPNESS_GROWTH, SHARPNESS_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
+FAMILIARITY, FAMILIARITY_SPREAD, FAMILIARITY_CLIPS = 0.35, 0.2, 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    detail: float
+    sharpness: float = 1.0
+    usual_familiarity: tuple[float, float] = (FAMILIARITY, FAMILIARITY_SPREAD)
+
+
+class HeldOut(NamedTuple):
+    """What classifiers that were fitted without their fold make of clips."""
+
+    scores: Tensor
+    distances: Tensor
+    labels: Tensor
+
+
+class Ridge:
+    """The embeddings of training clips, and their inner products in the coarse and in the fine views."""
+
+    def __init__(self, embeddings: Tensor, clips: Sequence[Clip], shape: EncoderShape) -> None:
+        self.embeddings, self.sizes = embeddings, torch.tensor(view_sizes(shape))
+        self.labels, self.folds = (
+            torch.tensor(class_numbers(clips, classes_of(clips))),
+            torch.tensor(inner_folds(clips)),
+        )
+        self.classes = int(self.labels.max()) + 1
+        self.centre = _balance(self.labels) @ embeddings
+        centred = embeddings - self.centre
+        variances = (_balance(self.labels) @ centred.square()).split(view_sizes(shape))
+        self.units = torch.stack([view.sum() for view in variances]).clamp_min(1e-8).rsqrt()
+        scales = [self._scale(views) for views in (COARSE_VIEWS, FINE_VIEWS)]
+        self.coarse, self.fine = ((part := centred[:, scale > 0] * scale[scale > 0]) @ part.T for scale in scales)
+
+    def _scale(self, views: Tensor) -> Tensor:
+        return (self.units * views.sqrt()).repeat_interleave(self.sizes)
+
+    def _members(self, labels: Tensor) -> Tensor:
+        return torch.nn.functional.one_hot(labels, self.classes).float()
+
+    def _solve(self, cosines: Tensor, labels: Tensor, detail: float) -> Tensor:
+        """The coefficient of each clip for each class. Every class counts equally, however many clips it has."""
+        penalties = _at(detail, PENALTIES) / (_balance(labels) * len(labels))
+        return torch.linalg.solve(cosines + penalties.diag(), self._members(labels))
+
+    def _splits(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Training and held-out clips of each fold. Large classes are thinned."""
+        members = self._members(self.labels)
+        shares = (members * max(10, MOST_HELD_OUT // self.classes) / members.sum(0)).double().cumsum(0).floor()
+        used = (shares.diff(dim=0, prepend=0 * shares[:1]) > 0).any(1)
+        for fold in self.folds[self.folds >= 0].unique():
+            train = (used & (self.folds != fold)).nonzero()[:, 0]
+            held = (used & (self.folds == fold) & torch.isin(self.labels, self.labels[train])).nonzero()[:, 0]
+            if len(held):
+                yield train, held
+
+    def _held_out(self, detail: float) -> HeldOut:
+        """Each fold is centred anew: a centre that holds the held-out clips would give their classes away."""
+        products = torch.lerp(self.coarse, self.fine, _at(detail, FINE_SHARES))
+        parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0])]
+        for train, held in self._splits():
+            labels, columns = self.labels[train], products[:, train]
+            towards = columns @ _balance(labels)
+            own = towards[train] @ _balance(labels)
+            lengths = (products.diag() - 2 * towards + own).clamp_min(1e-8).sqrt()
+            cosines = (columns - towards[:, None] - towards[train] + own) / lengths[:, None] / lengths[train]
+            means = torch.nn.functional.normalize(self._members(labels), 1, 0)
+            squares = products.diag()[held, None] - 2 * columns[held] @ means + (columns[train] @ means * means).sum(0)
+            scores = cosines[held] @ self._solve(cosines[train], labels, detail)
+            parts.append(HeldOut(scores, squares.relu().sqrt(), self.labels[held]))
+        return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
+
+    def _evidence(self, held: HeldOut) -> Tensor:
+        """The log posterior of each sharpness. As in Platt's method, a perfect record leaves room for an error."""
+        logs, count = (SHARPNESSES[:, None, None] * held.scores).log_softmax(2), len(held.labels)
+        fit = torch.lerp(logs[:, torch.arange(count), held.labels].sum(1), logs.mean(2).sum(1), 0.3 / (count + 2))
+        expected = SHARPNESS * self.classes**SHARPNESS_GROWTH
+        return fit - 0.5 * ((SHARPNESSES / expected).log() / SHARPNESS_SPREAD) ** 2
+
+    def choose(self) -> Choice:
+        """Posterior means, given the held-out clips."""
+        seconds = float(Measures.of(self.embeddings).loud_seconds.median())
+        expected = np.interp(math.log(seconds), np.log(list(DETAIL_BY_SECONDS)), list(DETAIL_BY_SECONDS.values()))
+        evidence = torch.stack([self._evidence(self._held_out(detail)).logsumexp(0) for detail in DETAILS.tolist()])
+        detail = float((evidence - (DETAILS - expected).abs() / DETAIL_SPREAD).softmax(0) @ DETAILS)
+        held = self._held_out(detail)
+        seen = familiarity(held.scores, held.distances)
+        mean = (seen.sum() + FAMILIARITY) / (len(seen) + 1)
+        squares = (seen - mean).square().sum() + FAMILIARITY_CLIPS * FAMILIARITY_SPREAD**2
+        usual = float(mean), math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
+        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ SHARPNESSES.log()), usual)
+
+    def fit(self, choice: Choice | None = None) -> Head:
+        choice = choice or self.choose()
+        share, head = _at(choice.detail, FINE_SHARES), Head(len(self.centre), self.classes)
+        head.centre, head.scale = self.centre, self._scale(torch.lerp(COARSE_VIEWS, FINE_VIEWS, share))
+        products = torch.lerp(self.coarse, self.fine, share)
+        lengths = products.diag().clamp_min(1e-8).sqrt()[:, None]
+        coefficients = self._solve(products / lengths / lengths.T, self.labels, choice.detail)
+        head.weight = (coefficients / lengths).T @ head.placed(self.embeddings)
+        head.means = torch.nn.functional.normalize(self._members(self.labels), 1, 0).T @ self.embeddings
+        head.sharpness, head.usual_familiarity = torch.tensor(choice.sharpness), torch.tensor(choice.usual_familiarity)
+        return head
+
+
+def _at(detail: float, values: Sequence[float]) -> float:
+    return float(np.interp(detail, DETAILS.tolist(), values))
+
+
+def _balance(labels: Tensor) -> Tensor:
+    """Weights of clips that sum to one, and to the same in every class."""
+    weights = 1 / labels.bincount()[labels]
+    return weights / weights.sum()
