@@ -170,6 +170,12 @@ def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
     return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
 
 
+def trimmed(samples: Samples) -> Samples:
+    """A copy without the zeros at either end, and with at least one sample."""
+    sounding = samples != 0
+    return np.array(samples[sounding.argmax() : len(samples) - sounding[::-1].argmax()] if sounding.any() else [0], "f")
+
+
 def sound_span(samples: Samples) -> tuple[int, int]:
     """Start and end of a clip without the digital silence that pads it; all of it, if all is silent."""
     if not len(samples):

@@ -1,6 +1,7 @@
 """Errors that the user can mend, and how programs report them."""
 
 import difflib
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,9 @@ def exit_on_error() -> Iterator[None]:
     """End a program with a message instead of a traceback."""
     try:
         yield
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (FewsoundError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -40,4 +40,4 @@ def answer(model: Model, samples: audio.Samples, rate: float) -> Answer:
         embedding = network.embedder.embed(audio.resample(samples, rate, CNN_RATE))[None]
         return Answer(network.head(embedding)[0].double().softmax(0), float(network.head.strangeness(embedding)))
     features = extract(samples, rate, model.front_end)
-    return Answer(network.posterior(torch.from_numpy(features.matrix[features.first : features.last]), "mean").double())
+    return Answer(network.posterior(torch.from_numpy(features.sounding), "mean").double())

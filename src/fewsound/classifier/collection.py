@@ -23,13 +23,14 @@ from fewsound.models.encoder import Encoder
 from fewsound.models.settings import CNN_FRONT_END, CNN_RATE, SHIPPED_ENCODER
 from fewsound.models.store import Model
 from fewsound.training.ridge import Ridge
+from fewsound.training.variants import embed_variants
 
 SUSPECTS = 3  # each clip is compared with this many of its nearest
 
 
 @dataclass(frozen=True)
 class Heard:
-    embedding: Tensor
+    embeddings: Tensor  # [variants, values]
     excerpt: audio.Samples
     extra: Any = None
 
@@ -40,7 +41,7 @@ def load_embedder(encoder: Path | None) -> Embedder:
 
 def hear(embedder: Embedder, samples: audio.Samples, rate: float, extra: Any = None) -> Heard:
     sound = audio.resample(samples, rate, CNN_RATE)
-    return Heard(embedder.embed(sound), excerpt(sound, CNN_RATE), extra)
+    return Heard(embed_variants(embedder, sound), excerpt(sound, CNN_RATE), extra)
 
 
 class Collection:
@@ -77,13 +78,13 @@ class Collection:
         return with_copies_marked(self._listed, excerpts, self._suspects() if len(excerpts) > 1 else [])
 
     def _suspects(self) -> Iterator[tuple[int, int]]:
-        vectors = self.embeddings(self._listed)[:, : -len(Measures._fields)]
+        vectors = self.embeddings(self._listed)[:, 0, : -len(Measures._fields)]
         distances = torch.cdist(vectors, vectors).fill_diagonal_(torch.inf)
         nearest = distances.topk(min(SUSPECTS, len(vectors) - 1), largest=False).indices.tolist()
         yield from sorted({(min(one, other), max(one, other)) for one, row in enumerate(nearest) for other in row})
 
     def embeddings(self, clips: Sequence[Clip]) -> Tensor:
-        return torch.stack([self.heard[clip.id].embedding for clip in clips])
+        return torch.stack([self.heard[clip.id].embeddings for clip in clips])
 
     def model(self) -> Model:
         """The classifier of all the clips."""

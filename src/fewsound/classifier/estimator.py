@@ -23,6 +23,7 @@ from fewsound.data.sounds import UNREADABLE
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest
 from fewsound.models.embedding import Embedder, Measures
+from fewsound.models.settings import CNN_RATE
 from fewsound.models.store import Model
 
 Location = str | os.PathLike[str]
@@ -86,7 +87,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def embed(self, X: Iterable[Sound]) -> NDArray[np.float32]:
         """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
         embedder = require_cnn(self.model_, "embed").embedder if hasattr(self, "model_") else self._new_embedder()
-        heard = _each(lambda sound: hear(embedder, *_read(sound)).embedding, _listed(X))
+        heard = _each(lambda sound: embedder.embed(audio.resample(*_read(sound), CNN_RATE)), _listed(X))
         return (torch.stack(heard) if heard else torch.empty(0, embedder.size))[:, : -len(Measures._fields)].numpy()
 
     def detect(self, path: Location) -> list[Event]:

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
+from fewsound import audio
+from fewsound.classifier.collection import Collection
 from fewsound.data import splits
-from fewsound.data.clip import Clip
-from fewsound.models.settings import CNN_STAGES, EncoderShape
+from fewsound.data.clip import Clip, class_numbers, classes_of
+from fewsound.features.extract import extract
+from fewsound.models.forest import mfcc_statistics
+from fewsound.models.settings import CNN_FRONT_END, CNN_STAGES, EncoderShape
 from fewsound.scoring.results import Cell, Run, Score
 from fewsound.scoring.summary import Summary
 from fewsound.training.ridge import Ridge
 
 Method = Callable[[splits.Draw, Run], Tensor]  # class scores of a draw's test clips
-CURVE_REPEATS = 5
+CURVE_REPEATS, CURVE_CLIPS = 5, 200  # a point has draws until it has trained on this many clips in each fold
 CURVE_SHOTS = (1, 2, 4, 8, 16, 32, 64)
 
 
@@ -22,7 +27,23 @@ def cnn_cell(shape: EncoderShape, size: str = "shipped") -> Cell:
 
 
 def closed_form(embeddings: Callable[[Sequence[Clip]], Tensor], shape: EncoderShape) -> Method:
-    return lambda draw, run: Ridge(embeddings(draw.train), draw.train, shape).fit()(embeddings(draw.test))
+    return lambda draw, run: Ridge(embeddings(draw.train), draw.train, shape).fit()(embeddings(draw.test)[:, 0])
+
+
+def forest_input(samples: audio.Samples, rate: int) -> Tensor:
+    features = extract(samples, rate, CNN_FRONT_END)
+    return mfcc_statistics(torch.from_numpy(features.sounding[:, 0]))
+
+
+def forest(collection: Collection, seed: int) -> Method:
+    """The baseline, for a collection whose extra is `forest_input`."""
+    from fewsound.training.forest import grow_forest  # scikit-learn takes most of a second to import
+
+    def method(draw: splits.Draw, run: Run) -> Tensor:
+        train, test = (torch.stack([collection.heard[c.id].extra for c in side]) for side in (draw.train, draw.test))
+        return grow_forest(train, class_numbers(draw.train, draw.classes), run.seed(seed))(test)
+
+    return method
 
 
 def cross_validate(clips: Sequence[Clip], cell: Cell, method: Method, seed: int, repeats: int = 1) -> Summary:
@@ -40,5 +61,8 @@ def cross_validate(clips: Sequence[Clip], cell: Cell, method: Method, seed: int,
 def with_fewer_clips(clips: Sequence[Clip], cell: Cell, method: Method, seed: int) -> list[Summary]:
     """The points of a learning curve below that of all clips."""
     usual = splits.usual_training_clips(clips)
-    cells = [replace(cell, shots=shots) for shots in CURVE_SHOTS if shots < usual]
-    return [cross_validate(clips, fewer, method, seed, CURVE_REPEATS) for fewer in cells]
+    classes = len(classes_of(clips))
+    repeats = {
+        shots: min(CURVE_REPEATS, -(-CURVE_CLIPS // (shots * classes))) for shots in CURVE_SHOTS if shots < usual
+    }
+    return [cross_validate(clips, replace(cell, shots=shots), method, seed, count) for shots, count in repeats.items()]

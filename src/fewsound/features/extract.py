@@ -24,6 +24,10 @@ class Features:
     first: int
     last: int
 
+    @property
+    def sounding(self) -> NDArray[np.float32]:
+        return self.matrix[self.first : self.last]
+
 
 def extract(samples: audio.Samples, rate: float, front_end: FrontEnd, seed: int = 0) -> Features:
     """There is always at least one row: a clip shorter than a frame is padded with zeros."""

@@ -1,12 +1,12 @@
 """From waveforms to the vectors that the cnn classifies. Stored models depend on every constant here."""
 
+import math
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fewsound.audio import Samples
+from fewsound.audio import Samples, trimmed
 from fewsound.features.filterbank import filterbank
 from fewsound.models.encoder import Encoder, attention, statistics
 from fewsound.models.settings import CNN_RATE, EncoderShape, power_bands
@@ -49,8 +49,8 @@ class Embedder(nn.Module):
 
     def forward(self, waveforms: Tensor) -> Tensor:
         """[clips, samples] at CNN_RATE to [clips, values]."""
-        peaks, places = waveforms.abs().max(1, keepdim=True)
-        waveforms = self._aligned(waveforms / peaks.clamp_min(1e-20), places)
+        peaks = waveforms.abs().amax(1, keepdim=True)
+        waveforms = self._aligned(waveforms / peaks.clamp_min(1e-20))
         power = self.mel(waveforms)
         relative = self.encoder.relative(power)
         energy = relative.sum(2)
@@ -68,8 +68,15 @@ class Embedder(nn.Module):
         measures = Measures(loud.sum(1) * self.frame_seconds, between.sum(1) * self.frame_seconds, peaks[:, 0], level)
         return torch.cat([*views, self._fine_spectrum(waveforms), torch.stack(list(measures), 1)], 1)
 
-    def _aligned(self, waveforms: Tensor, places: Tensor) -> Tensor:
-        """In silence, with `places` at one point of a top-stage step: strides would make timing matter."""
+    def _aligned(self, waveforms: Tensor) -> Tensor:
+        """In silence, and shifted so that the loud samples fall at one point of a top-stage step.
+
+        Without this, the strides would make a short sound's embedding depend on when it starts.
+        """
+        angles = torch.arange(waveforms.shape[1], device=waveforms.device) % self.period * (math.tau / self.period)
+        weights = waveforms.square().square()
+        angle = torch.atan2((weights * angles.sin()).sum(1), (weights * angles.cos()).sum(1) + 1e-20)
+        places = (angle[:, None] * (self.period / math.tau)).round().long() + self.period
         padded = nn.functional.pad(waveforms, (self.margin + self.period,) * 2)
         starts = (places + self.margin + self.period // 2) % self.period
         return padded.gather(1, starts + torch.arange(padded.shape[1] - self.period, device=padded.device))
@@ -84,6 +91,4 @@ class Embedder(nn.Module):
     @torch.no_grad()
     def embed(self, samples: Samples) -> Tensor:
         """The embedding of one clip at CNN_RATE, on the CPU."""
-        sounding = np.flatnonzero(samples != 0)
-        sound = np.array(samples[sounding[0] : sounding[-1] + 1] if len(sounding) else [0], np.float32)
-        return self(torch.from_numpy(sound)[None].to(next(self.parameters()).device))[0].cpu()
+        return self(torch.from_numpy(trimmed(samples))[None].to(next(self.parameters()).device))[0].cpu()

@@ -96,7 +96,11 @@ class CnnFamily(Family):
 
         if not self.is_closed_form(job):
             return super().posteriors(job, clips, bench)
-        return load_head(job.folder, self.shape, len(job.draw.classes))(self.embeddings(job, clips)).softmax(1).tolist()
+        return (
+            load_head(job.folder, self.shape, len(job.draw.classes))(self.embeddings(job, clips)[:, 0])
+            .softmax(1)
+            .tolist()
+        )
 
     def fit(self, job: FineTune, bench: Bench) -> tuple[Cnn, History]:
         """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
@@ -108,12 +112,13 @@ class CnnFamily(Family):
         from fewsound.training.ridge import Ridge
         from fewsound.training.torch_setup import seeded
         from fewsound.training.tuning import Tuner
+        from fewsound.training.variants import embed_variants
 
         clips, frozen, history = job.draw.train, job.trial.cell.frozen, []
         sounds = [rows.whole().read()[:, 0] for rows in job.features.rows(clips)]
 
         def ridge() -> Ridge:
-            return Ridge(torch.stack([embedder.embed(sound) for sound in sounds]), clips, self.shape)
+            return Ridge(torch.stack([embed_variants(embedder, sound) for sound in sounds]), clips, self.shape)
 
         with seeded(job.seed, "weights"):
             encoder = Encoder.load(self.encoder.folder) if job.needs else Encoder(self.shape).eval()

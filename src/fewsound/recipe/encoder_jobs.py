@@ -103,9 +103,10 @@ class Embed(Job):
         from fewsound.models.embedding import Embedder
         from fewsound.models.encoder import Encoder
         from fewsound.models.weights import save_weights
+        from fewsound.training.variants import embed_variants
 
         embedder, index = Embedder(Encoder.load(self.needs[0].folder)).to(bench.device), read_index(self.shard.folder)
-        vectors = [embedder.embed(index[clip.id].whole().read()[:, 0]) for clip in self.shard.clips]
+        vectors = [embed_variants(embedder, index[clip.id].whole().read()[:, 0]) for clip in self.shard.clips]
         save_weights(bench.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
 
     def read(self) -> dict[str, torch.Tensor]:

@@ -13,7 +13,6 @@ from fewsound.data.kaldi_dir import write_table
 from fewsound.data.splits import Draw
 from fewsound.features.options import FrontEnd
 from fewsound.files import read_json, write_json
-from fewsound.hashing import derive_seed
 from fewsound.models.settings import WEIGHTS
 from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
@@ -115,7 +114,7 @@ class FineTune(Job):
 
     @property
     def seed(self) -> int:
-        return derive_seed(self.family.options.seed, self.trial.fold, self.trial.repeat)
+        return self.trial.seed(self.family.options.seed)
 
     @cached_property
     def decode(self) -> Decode:

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fewsound.hashing import derive_seed
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -42,6 +44,10 @@ class Run:
     cell: Cell
     fold: str
     repeat: int
+
+    def seed(self, seed: int) -> int:
+        """The same for all methods."""
+        return derive_seed(seed, self.fold, self.repeat)
 
 
 @dataclass(frozen=True)

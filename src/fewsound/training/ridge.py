@@ -14,6 +14,7 @@ from fewsound.data.splits import inner_folds
 from fewsound.models.embedding import Measures, view_sizes
 from fewsound.models.head import Head, familiarity
 from fewsound.models.settings import EncoderShape
+from fewsound.training.variants import WEIGHTS
 
 # Detail runs from 0, for classes that are kinds of sound, to 4, for classes that are particular objects.
 # It moves weight from the upper stages to the lower ones and the fine spectrum, and lightens the penalty.
@@ -23,7 +24,7 @@ PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
 COARSE_VIEWS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 1.5, 1.5, 0, 0]) / 7
 FINE_VIEWS = torch.tensor([0.03, 0.03, 0.12, 0.12, 0, 0, 0, 0, 0, 0, 0.7, 0])
 SHARPNESSES = torch.logspace(0, 2, 61)
-MOST_HELD_OUT = 1500  # clips used to choose the settings
+MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the settings, and that bring their variants
 
 # What the development sets lead one to expect. With one clip a class, nothing can be held out, and these decide.
 DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
@@ -47,17 +48,17 @@ class HeldOut(NamedTuple):
 
 
 class Ridge:
-    """The embeddings of training clips, and their inner products in the coarse and in the fine views."""
+    """The embeddings [clips, variants, values] of training clips. The variants take part only in the final fit."""
 
-    def __init__(self, embeddings: Tensor, clips: Sequence[Clip], shape: EncoderShape) -> None:
-        self.embeddings, self.sizes = embeddings, torch.tensor(view_sizes(shape))
+    def __init__(self, variants: Tensor, clips: Sequence[Clip], shape: EncoderShape) -> None:
+        self.variants, self.embeddings, self.sizes = variants, variants[:, 0], torch.tensor(view_sizes(shape))
         self.labels, self.folds = (
             torch.tensor(class_numbers(clips, classes_of(clips))),
             torch.tensor(inner_folds(clips)),
         )
         self.classes = int(self.labels.max()) + 1
-        self.centre = _balance(self.labels) @ embeddings
-        centred = embeddings - self.centre
+        self.centre = _balance(self.labels) @ self.embeddings
+        centred = self.embeddings - self.centre
         variances = (_balance(self.labels) @ centred.square()).split(view_sizes(shape))
         self.units = torch.stack([view.sum() for view in variances]).clamp_min(1e-8).rsqrt()
         scales = [self._scale(views) for views in (COARSE_VIEWS, FINE_VIEWS)]
@@ -69,16 +70,19 @@ class Ridge:
     def _members(self, labels: Tensor) -> Tensor:
         return torch.nn.functional.one_hot(labels, self.classes).float()
 
-    def _solve(self, cosines: Tensor, labels: Tensor, detail: float) -> Tensor:
-        """The coefficient of each clip for each class. Every class counts equally, however many clips it has."""
-        penalties = _at(detail, PENALTIES) / (_balance(labels) * len(labels))
-        return torch.linalg.solve(cosines + penalties.diag(), self._members(labels))
+    def _solve(self, cosines: Tensor, labels: Tensor, weights: Tensor, detail: float) -> Tensor:
+        """The coefficient of each row for each class."""
+        return torch.linalg.solve(cosines + (_at(detail, PENALTIES) / weights).diag(), self._members(labels))
+
+    def _thinned(self, most: int) -> Tensor:
+        """Picks about `most` clips, evenly from each class, but never fewer than FEWEST of one."""
+        members = self._members(self.labels).long()
+        reached = members.cumsum(0) * max(FEWEST, most // self.classes) // members.sum(0)
+        return (reached.diff(dim=0, prepend=0 * reached[:1]) > 0).any(1)
 
     def _splits(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Training and held-out clips of each fold. Large classes are thinned."""
-        members = self._members(self.labels)
-        shares = (members * max(10, MOST_HELD_OUT // self.classes) / members.sum(0)).double().cumsum(0).floor()
-        used = (shares.diff(dim=0, prepend=0 * shares[:1]) > 0).any(1)
+        """Training and held-out clips of each fold."""
+        used = self._thinned(MOST_HELD_OUT)
         for fold in self.folds[self.folds >= 0].unique():
             train = (used & (self.folds != fold)).nonzero()[:, 0]
             held = (used & (self.folds == fold) & torch.isin(self.labels, self.labels[train])).nonzero()[:, 0]
@@ -97,7 +101,7 @@ class Ridge:
             cosines = (columns - towards[:, None] - towards[train] + own) / lengths[:, None] / lengths[train]
             means = torch.nn.functional.normalize(self._members(labels), 1, 0)
             squares = products.diag()[held, None] - 2 * columns[held] @ means + (columns[train] @ means * means).sum(0)
-            scores = cosines[held] @ self._solve(cosines[train], labels, detail)
+            scores = cosines[held] @ self._solve(cosines[train], labels, _balance(labels) * len(labels), detail)
             parts.append(HeldOut(scores, squares.relu().sqrt(), self.labels[held]))
         return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -125,10 +129,11 @@ class Ridge:
         choice = choice or self.choose()
         share, head = _at(choice.detail, FINE_SHARES), Head(len(self.centre), self.classes)
         head.centre, head.scale = self.centre, self._scale(torch.lerp(COARSE_VIEWS, FINE_VIEWS, share))
-        products = torch.lerp(self.coarse, self.fine, share)
-        lengths = products.diag().clamp_min(1e-8).sqrt()[:, None]
-        coefficients = self._solve(products / lengths / lengths.T, self.labels, choice.detail)
-        head.weight = (coefficients / lengths).T @ head.placed(self.embeddings)
+        used = self._thinned(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
+        clips, kinds = used.nonzero().T
+        weights = (_balance(self.labels) * len(self.labels))[clips] * torch.tensor(WEIGHTS)[kinds]
+        rows = torch.nn.functional.normalize(head.placed(self.variants[used]))
+        head.weight = self._solve(rows @ rows.T, self.labels[clips], weights, choice.detail).T @ rows
         head.means = torch.nn.functional.normalize(self._members(self.labels), 1, 0).T @ self.embeddings
         head.sharpness, head.usual_familiarity = torch.tensor(choice.sharpness), torch.tensor(choice.usual_familiarity)
         return head
