@@ -2,7 +2,8 @@
 """Event F1 and false alarms on scenes mixed from held-out clips. Models have ten classes of up to eight clips.
 
 An event is found if a detection with its label overlaps it. Every other detection, a second one on the same event
-included, is false; a false alarm is one that overlaps no event at all.
+included, is false; a false alarm is one that overlaps no event at all. A last scene holds other classes of
+esc40-dev, of which none should be reported.
 """
 
 import tempfile
@@ -15,8 +16,8 @@ import sets
 
 from fewsound import SoundClassifier, audio
 from fewsound.classifier.detection import Event
-from fewsound.data.clip import classes_of
-from fewsound.data.splits import draw, tested_folds
+from fewsound.data.clip import Clip, classes_of
+from fewsound.data.splits import draw, shuffled, tested_folds
 from fewsound.synthesis.noise import sloped_noise
 
 RATE, CLASSES = 16000, 10
@@ -50,33 +51,45 @@ def tally(found: Sequence[Event], events: Sequence[Event]) -> Counter[str]:
 
     hits = sum(any(overlap(event, guess) and event.label == guess.label for guess in found) for event in events)
     alarms = sum(not any(overlap(event, guess) for event in events) for guess in found)
-    return Counter(events=len(events), found=len(found), hits=hits, alarms=alarms)
+    touched = sum(any(overlap(event, guess) for guess in found) for event in events)
+    return Counter(touched=touched, events=len(events), found=len(found), hits=hits, alarms=alarms)
+
+
+def trial(
+    model: SoundClassifier, data: sets.Set, clips: Sequence[Clip], ratio_db: float, rng: np.random.Generator
+) -> Counter[str]:
+    samples, events = scene(data.of(clips), [clip.label for clip in clips], ratio_db, rng)
+    with tempfile.TemporaryDirectory() as folder:
+        audio.write(path := Path(folder) / "scene.wav", samples.clip(-1, 1), RATE)
+        return tally(model.detect(path), events) + Counter(seconds=len(samples) // RATE)
 
 
 def main() -> None:
     arguments = sets.parser(__doc__, sets.NAMES[:2]).parse_args()
-    rng = np.random.default_rng(0)
+    rng, others = np.random.default_rng(0), sets.load(arguments.corpora, "esc40-dev")
     for name in arguments.sets:
         data, totals = sets.load(arguments.corpora, name), {ratio: Counter[str]() for ratio in RATIOS_DB}
-        labels = rng.permutation(classes_of(data.clips))
+        labels, foreign = rng.permutation(classes_of(data.clips)), Counter[str]()
         for known in np.array_split(labels, len(labels) // CLASSES):
             clips = [clip for clip in data.clips if clip.label in known]
             for fold in tested_folds(clips):
                 split = draw(clips, fold, 8, 1, 0, 0, at_most=True)
                 model = SoundClassifier(arguments.encoder).fit(data.of(split.train), [c.label for c in split.train])
                 for ratio in RATIOS_DB:
-                    samples, events = scene(data.of(split.test), [clip.label for clip in split.test], ratio, rng)
-                    with tempfile.TemporaryDirectory() as folder:
-                        audio.write(path := Path(folder) / "scene.wav", samples.clip(-1, 1), RATE)
-                        totals[ratio] += tally(model.detect(path), events) + Counter(seconds=len(samples) // RATE)
+                    totals[ratio] += trial(model, data, split.test, ratio, rng)
+                strangers = shuffled((clip for clip in others.clips if clip.label not in known), fold)[
+                    : len(split.test)
+                ]
+                foreign += trial(model, others, strangers, RATIOS_DB[0], rng)
         for ratio, total in totals.items():
             hits, hours = 100 * total["hits"], total["seconds"] / 3600
             print(
-                f"{name} at {ratio} dB, {total['events']} events in {60 * hours:.0f} min: "
-                f"precision {hits / total['found']:.1f}, recall {hits / total['events']:.1f}, "
-                f"F1 {2 * hits / (total['found'] + total['events']):.1f}, false alarms an hour {total['alarms'] / hours:.1f}",
-                flush=True,
+                f"{name} at {ratio} dB, {total['events']} events in {60 * hours:.0f} min:",
+                f"precision {hits / total['found']:.1f}, recall {hits / total['events']:.1f},",
+                f"F1 {2 * hits / (total['found'] + total['events']):.1f},",
+                f"false alarms an hour {total['alarms'] / hours:.1f}",
             )
+        print(f"{name}: {100 * foreign['touched'] / foreign['events']:.1f}% of foreign sounds reported", flush=True)
 
 
 if __name__ == "__main__":

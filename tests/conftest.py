@@ -10,6 +10,8 @@ from archive_server import Handler, Server
 from helpers import ROOT, run_stages, tone_corpus, write_config
 from hypothesis import settings
 
+from fewsound.cli import main
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -62,12 +64,29 @@ def no_rehearsal(monkeypatch):
 
 
 @pytest.fixture
+def command(capsys):
+    """Runs `fewsound`, and returns what it printed and then its error."""
+
+    def run(*arguments, fails=False):
+        error = ""
+        try:
+            main(list(map(str, arguments)))
+        except SystemExit as ended:
+            error = str(ended.code)
+        assert bool(error) == fails, error
+        return capsys.readouterr().out + error
+
+    return run
+
+
+@pytest.fixture
 def experiment(tmp_path):
-    """Runs the stages on 27 tones in three folds, and returns the folders of the jobs that ran."""
+    """Runs the stages on 27 tones in three folds, and returns the folders of the jobs that ran, but the baseline's."""
     data, work = tone_corpus(tmp_path / "clips"), tmp_path / "work"
 
     def stamps():
-        return {path.parent: path.stat().st_mtime_ns for path in run.work.rglob("record.json")}
+        records = [path for path in run.work.rglob("record.json") if "forest_mfcc" not in path.parts]
+        return {path.parent: path.stat().st_mtime_ns for path in records}
 
     def run(settings=None, **values):
         before = stamps()

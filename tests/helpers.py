@@ -32,7 +32,14 @@ TINY_ENVNET = {
     "dense": 32,
     "dropout": 0.2,
 }
+TINY_CNN = {
+    "shape": {"bands": 32, "channels": [4, 8, 8, 8, 16], "depths": [0, 0, 1, 0, 1]},
+    "pretrain": {"steps": 4, "batch": 8, "pool": 16, "chunk": 4, "fresh": 2},
+    "finetune": {"steps": 3, "batch": 4},
+}
+KNOCKS = {"low": 300, "mid": 900, "high": 2100}
 TINY = {
+    "models": ["dnn"],
     "synthesis": {"clips_per_class": 1, "seconds": 0.3},
     "dnn": {
         "layers": 2,
@@ -59,6 +66,22 @@ def tone(hertz, seconds=0.2, rate=RATE, seed=0):
     time = np.arange(round(seconds * rate)) / rate
     noise = np.random.default_rng(seed).standard_normal(len(time))
     return (0.3 * np.sin(2 * np.pi * hertz * time) + 0.02 * noise).astype(np.float32)
+
+
+def knock(hertz, seed=0, seconds=0.4):
+    """Three damped modes and a burst of noise; every seed strikes a little differently."""
+    rng, time = np.random.default_rng(seed), np.arange(round(seconds * RATE)) / RATE
+    modes = [hertz * ratio * rng.normal(1, 0.01) for ratio in (1, 1.7, 2.9)]
+    ring = sum(rng.uniform(0.1, 0.25) * np.sin(2 * np.pi * mode * time) for mode in modes)
+    sound = (ring + 0.05 * rng.standard_normal(len(time)) * np.exp(-10 * time)) * np.exp(-rng.uniform(12, 18) * time)
+    return sound.astype(np.float32)
+
+
+def knock_corpus(folder):
+    for label, hertz in KNOCKS.items():
+        for take in range(4):
+            save(folder / label / f"{take}.wav", knock(hertz, take + 100 * (hertz != KNOCKS["low"]) * hertz))
+    return folder
 
 
 def save(path, samples, rate=RATE, **coding):
@@ -103,15 +126,16 @@ def run_sh(*arguments, script="run.sh", ok=True, **keywords):
     return done.stdout
 
 
-def results(work):
-    with (work / "exp" / "results.csv").open() as file:
+def results(work, name="results"):
+    with (work / "exp" / f"{name}.csv").open() as file:
         return list(csv.DictReader(file))
 
 
 def options(work, **values):
     """The options that run.sh would hand to a step, on one core and in this process."""
     blank = dict.fromkeys(["corpus", "data", "speech", "config", "pretrain", "model", "layers", "units", "folds"], "")
-    given = {"root": ROOT, "work": work, "recipe": "own", "stage": 0, "stop_stage": 5, "freeze": 0, "shots": "all"}
+    given = {"root": ROOT, "work": work, "recipe": "own", "stage": 0, "stop_stage": 5, "freeze": "", "shots": "all"}
+    given |= {"encoder": "shipped"}
     given |= {"repeats": 1, "seed": 0, "keep_models": False, "nj": 1, "cmd": "local", "device": "cpu", "dry_run": False}
     return Options.from_arguments([f"{name}={value}" for name, value in (blank | given | values).items()])
 
@@ -128,8 +152,10 @@ def run_stages(work, **values):
 def posterior(model, samples, rate=RATE):
     """A recording's class probabilities, from nothing but a loaded model."""
     features = extract(samples, rate, model.front_end)
-    return model.network.posterior(torch.from_numpy(features.matrix[features.first : features.last]), "mean").numpy()
+    return model.network.posterior(torch.from_numpy(features.sounding), "mean").numpy()
 
 
 def weights(work):
-    return {str(path.relative_to(work)): path.read_bytes() for path in work.glob("exp/**/weights.safetensors")}
+    """Of every network but the baseline."""
+    paths = [path for name in ("weights", "encoder") for path in work.glob(f"exp/**/{name}.safetensors")]
+    return {str(path.relative_to(work)): path.read_bytes() for path in paths if "forest_mfcc" not in path.parts}

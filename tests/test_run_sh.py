@@ -21,13 +21,13 @@ wait
 
 
 def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
-    config = write_config(tmp_path / "tiny.yaml", {"demo": {"clips_per_class": 4}})
+    config = write_config(tmp_path / "tiny.yaml", {"demo": {"clips_per_class": 4}, "models": ["cnn", "dnn"]})
     arguments = ["--work=it's a $HOME", "--config", config.name]
     printed = run_sh(*arguments, cwd=tmp_path)
     work = tmp_path / "it's a $HOME"
     assert "no evidence of accuracy" in printed.split("Stage 5")[1]
     assert "likely to take" in printed
-    assert printed.count("%CER") == len(results(work)) == 3
+    assert printed.count("%CER") == len(results(work)) == 4
     assert printed.splitlines()[-1].startswith("Report: it's a $HOME/exp/report.html")
 
     def stamps():
@@ -103,7 +103,6 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     assert weights(work) == weights(tmp_path / "whole")
 
 
-def test_the_library_and_command_need_no_kaldiio():
-    code = "import sys; sys.modules['kaldiio'] = None; "
-    code += "import fewsound.cli, fewsound.models.nnet1, fewsound.report.examples"
+def test_help_imports_no_large_library():
+    code = "import sys, fewsound.cli; sys.exit(bool({'numpy', 'torch', 'pydantic'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, tone
 
+from fewsound.data.clip import Clip
 from fewsound.recipe.settings import read_yaml
 from fewsound.report import papers
-from fewsound.report.build import Experiment, write_report
+from fewsound.report.build import Experiment, Report
+from fewsound.report.diagnosis import Diagnosis
 from fewsound.scoring import intervals
 from fewsound.scoring.results import Cell, Run, Score
-from fewsound.scoring.summary import gain_over_none, summarise
+from fewsound.scoring.summary import change_from, summarise
 
 PUBLISHED = read_yaml(ROOT / "conf" / "published.yaml")
 CELL = Cell("dnn", "6x2048", 6, 2048, "self", 0, "all")
@@ -68,11 +70,11 @@ def test_intervals_cover_the_truth_when_recordings_and_draws_both_vary():
 def test_pairing_finds_a_gain_that_the_separate_intervals_hide():
     none = replace(CELL, pretrain="none")
     found = summaries({none: score(50), CELL: score(42)})
-    change = gain_over_none(found[CELL], found)
+    change = change_from(none, found[CELL], found)
     assert found[CELL].cer.high > found[none].cer.value
     assert change.value == pytest.approx(-8)
     assert change.high < 0
-    assert gain_over_none(found[none], found) is None
+    assert change_from(none, found[none], found) is None
 
 
 def test_table_3_chooses_on_validation_and_labels_the_oracle():
@@ -101,8 +103,10 @@ def test_table_1_has_the_published_values_and_marks_incomplete_cells():
 def test_labels_stay_text(tmp_path):
     label = "=<b>a|b</b>_&"
     found = summaries({CELL: Score([label, "x"], ["x", "x"], ["1", "2"])})
-    write_report(Experiment("own", "./run.sh", [label], found, {Run(CELL, "1", 1): [1, 2]}, {}), tmp_path)
-    assert "<b>" not in (tmp_path / "report.html").read_text()
+    clips = [Clip(name, f"{name}.wav", name, name, "1") for name in (label, "x")]
+    diagnosis = Diagnosis(found[CELL], [], [*clips, *(replace(c, fold="train") for c in clips)], lambda _: [tone(300)])
+    Report(Experiment("own", "./run.sh", [label], found, {Run(CELL, "1", 1): [1, 2]}, {}, diagnosis)).write(tmp_path)
+    assert "<b>a" not in (tmp_path / "report.html").read_text()
     assert r"| =\<b\>a\|b\</b\>\_\& | 1 of 1 |" in (tmp_path / "RESULTS.md").read_text()
     assert r"\_\& & 1 of 1" in (tmp_path / "per_class.tex").read_text()
     with (tmp_path / "confusions.csv").open() as file:

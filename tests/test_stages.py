@@ -15,7 +15,7 @@ from fewsound.data.kaldi_dir import read_table, validate
 from fewsound.models.store import Model
 from fewsound.training import checkpoint
 
-FEATURES = {"data/own", "data/own/fbank_16000/1"}
+FEATURES = {"data/own", "data/own/fbank_16000/1", "data/own/waveform_16000/1"}
 
 
 def jobs(folds, parts, source="self"):
@@ -101,7 +101,9 @@ def test_a_work_directory_serves_one_recipe(experiment):
         experiment(recipe="demo", data="")
 
 
-@pytest.mark.parametrize(("model", "sources"), [("dnn", "none self"), ("envnet2", "none color5")])
+@pytest.mark.parametrize(
+    ("model", "sources"), [("dnn", "none self"), ("envnet2", "none color5"), ("cnn", "none procedural")]
+)
 def test_replacing_the_test_clips_leaves_the_weights_identical(experiment, model, sources):
     experiment(model=model, pretrain=sources, folds=1)
     before = weights(experiment.work)
@@ -142,7 +144,7 @@ def test_frozen_layers_are_the_pretrained_ones(experiment):
 @pytest.mark.parametrize("model", ["dnn", "se-envnet2"])
 def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
     experiment(model=model, pretrain="none", folds=1, device=device)
-    (run,) = experiment.work.glob("exp/*/none_*/fold1_repeat1")
+    (run,) = experiment.work.glob(f"exp/{model}*/none_*/fold1_repeat1")
     with (run / "score" / "predictions.csv").open() as file:
         scored = next(csv.DictReader(file))
     moved = shutil.move(run / "model", tmp_path / "moved")
@@ -167,7 +169,7 @@ def test_methods_share_draws_and_pretraining_and_a_grid_extends(experiment):
         saved = read_table(experiment.work / f"data/own/draws/fold1_shots2_repeat{repeat}")
         draws.append({key for key, side in saved.items() if side == "train"})
         used = [set(read_table(path)) for path in experiment.work.glob(f"exp/*/*shots2/*repeat{repeat}/model/utt2role")]
-        assert used == [draws[-1]] * 4
+        assert used == [draws[-1]] * 5  # the forest too
     assert len(draws[0]) == 6
     assert draws[0] != draws[1]
     assert len(results(experiment.work)) == 16
@@ -267,6 +269,10 @@ def test_the_dnn_learns_tones_and_not_shuffled_labels(experiment):
         ({"model": "envnet2", "layers": 3}, "size the dnn"),
         ({"pretrain": "libri_speech"}, "Did you mean 'librispeech'"),
         ({"pretrain": "rm"}, "LDC93S3A.*--speech DIR or RM_ROOT.*--pretrain librispeech"),
+        ({"model": "cnn", "pretrain": "pcolor50"}, "Valid pairings:\n  cnn: none procedural"),
+        ({"model": "cnn", "encoder": "/nowhere"}, "is not an encoder"),
+        ({"model": "cnn", "settings": {"cnn": {"pretrain": {"steps": 5}}}}, "add --encoder retrain"),
+        ({"encoder": "retrain"}, "belongs to the cnn"),
         ({"freeze": 3}, "only 2 hidden layers"),
         ({"shots": "1 0"}, "--shots: '0' should be 'all' or a whole number from 1"),
         ({"shots": ""}, "--shots"),
@@ -287,7 +293,7 @@ def test_bad_requests_are_refused_before_any_work(experiment, values, message, m
 def test_a_dry_run_lists_the_jobs_that_then_run(experiment, capsys):
     def listed(state):
         assert experiment(pretrain="self", dry_run=True) == set()
-        lines = capsys.readouterr().out.splitlines()
+        lines = [line for line in capsys.readouterr().out.splitlines() if "forest_mfcc" not in line]
         return {line.split()[-1] for line in lines if line.startswith("stage") and state in line and "exp/" in line}
 
     planned = listed("to do")

@@ -11,7 +11,7 @@ from fewsound.models.settings import power_bands
 FBANK = power_bands(24, frame_length=32, frame_shift=16)
 BACKGROUND_SHARE = 0.2  # a band's background is the level that it stays under for this share of the time
 DEPTH_DB = 90  # below full scale; nothing quieter is an event
-START_DB, END_DB = 10.0, 6.5  # above the background: an event must reach the first, and lasts while over the second
+START_DB, END_DB = 10.0, 5.5  # above the background: an event must reach the first, and lasts while over the second
 BANDS = 3
 
 

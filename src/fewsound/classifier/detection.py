@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -40,17 +40,32 @@ class Event:
     confidence: float
 
 
+class Piece(NamedTuple):
+    """Frames of a block. A steady piece does not stand out from the block's background."""
+
+    first: int
+    last: int
+    steady: bool
+
+
+class Sighting(NamedTuple):
+    """A piece that is like a class. One that is not `firm` can only prolong an event."""
+
+    event: Event
+    firm: bool
+
+
 class Detector:
     def __init__(self, model: Model) -> None:
         self.cnn, self.classes = require_cnn(model, "detection"), model.classes
-        self.usual = Measures.of(self.cnn.head.means)
+        self.usual = Measures.of(self.cnn.head.means[0].float())
         span = float(self.usual.span_seconds.quantile(0.75))
         self.window = round(np.clip(1.5 * span, 2, 6) * FRAMES_A_SECOND)
-        self.gap = round(np.clip(0.2 * span, 0.05, 0.8) * FRAMES_A_SECOND)
+        self.gap = round(np.clip(0.3 * span, 0.05, 1.2) * FRAMES_A_SECOND)
         self.steady = self.usual.loud_seconds >= STEADY_SECONDS
 
-    def pieces(self, samples: audio.Samples, last: bool) -> tuple[list[tuple[int, int, bool]], int]:
-        """First frame, last frame and steadiness of what to classify, and the frame up to which that is settled."""
+    def pieces(self, samples: audio.Samples, last: bool) -> tuple[list[Piece], int]:
+        """What to classify, and the frame up to which that is settled."""
         contrasts, levels = activity.contrast(samples)
         total, spans = -(-len(samples) // FRAME), activity.active_spans(contrasts, self.gap)
         settled = total if last else total - self.gap - 4
@@ -63,35 +78,33 @@ class Detector:
             if end - first >= (STEADY_SECONDS * FRAMES_A_SECOND if steady else 1):
                 cuts = np.linspace(first, end, max(1, round((end - first) / self.window)) + 1).round().astype(int)
                 pieces += [
-                    (a, b, steady) for a, b in pairwise(cuts.tolist()) if not steady or levels[a:b].max() > quietest
+                    Piece(a, b, steady)
+                    for a, b in pairwise(cuts.tolist())
+                    if not steady or levels[a:b].max() > quietest
                 ]
         return pieces, settled
 
-    def classify(self, samples: audio.Samples, offset: int, first: int, last: int, steady: bool) -> Event | None:
-        embedding = self.cnn.embedder.embed(samples[max(0, first - 1) * FRAME : (last + 1) * FRAME])[None]
+    def classify(self, samples: audio.Samples, offset: int, piece: Piece) -> Sighting | None:
+        embedding = self.cnn.embedder.embed(samples[max(0, piece.first - 1) * FRAME : (piece.last + 1) * FRAME])[None]
         confidence, best = self.cnn.head(embedding)[0].softmax(0).max(0)
-        if self.cnn.head.strangeness(embedding) > (STRANGE if steady else STRANGE_IN_A_SCENE):
+        strangeness = float(self.cnn.head.strangeness(embedding))
+        loud = Measures.of(embedding).level_db > self.usual.level_db[best] - STEADY_DB
+        if strangeness > STRANGE_IN_A_SCENE or (piece.steady and not (self.steady[best] and loud)):
             return None
-        if steady and not (
-            self.steady[best] and Measures.of(embedding).level_db > self.usual.level_db[best] - STEADY_DB
-        ):
-            return None
-        start, end = ((offset + min(frame * FRAME, len(samples))) / CNN_RATE for frame in (first, last))
-        return Event(start, end, self.classes[int(best)], float(confidence))
+        start, end = ((offset + min(frame * FRAME, len(samples))) / CNN_RATE for frame in piece[:2])
+        event = Event(start, end, self.classes[int(best)], float(confidence))
+        return Sighting(event, not piece.steady or strangeness <= STRANGE)
 
-    def events(self, blocks: Iterable[audio.Samples]) -> Iterator[Event]:
-        """An event for each piece that is one, in order."""
+    def sightings(self, blocks: Iterable[audio.Samples]) -> Iterator[Sighting]:
         with clip_threads() as pool:
-            waiting: deque[list[Future[Event | None]]] = deque()
+            waiting: deque[list[Future[Sighting | None]]] = deque()
             for samples, offset, pieces in self._blocks(blocks):
-                waiting.append([pool.submit(self.classify, samples, offset, *piece) for piece in pieces])
+                waiting.append([pool.submit(self.classify, samples, offset, piece) for piece in pieces])
                 if len(waiting) >= AHEAD:
                     yield from filter(None, (future.result() for future in waiting.popleft()))
             yield from filter(None, (future.result() for futures in waiting for future in futures))
 
-    def _blocks(
-        self, blocks: Iterable[audio.Samples]
-    ) -> Iterator[tuple[audio.Samples, int, list[tuple[int, int, bool]]]]:
+    def _blocks(self, blocks: Iterable[audio.Samples]) -> Iterator[tuple[audio.Samples, int, list[Piece]]]:
         """Half a block is kept back, so that the last is long enough to show its background."""
         size, offset, held = BLOCK_SECONDS * CNN_RATE, 0, np.empty(0, np.float32)
         for block in blocks:
@@ -103,21 +116,23 @@ class Detector:
         yield held, offset, self.pieces(held, last=True)[0]
 
 
-def joined(events: Iterable[Event], gap: float) -> Iterator[Event]:
+def joined(sightings: Iterable[Sighting], gap: float) -> Iterator[Event]:
     """Neighbours of one class become one event, whose confidence is their mean over time."""
-    current = None
-    for event in events:
+    current, sure = None, False
+    for event, firm in sightings:
         if current and event.label == current.label and event.start - current.end < gap:
             share = (event.end - event.start) / (event.end - current.start)
             confidence = current.confidence + share * (event.confidence - current.confidence)
-            current = replace(current, end=event.end, confidence=confidence)
+            current, sure = replace(current, end=event.end, confidence=confidence), sure or firm
         else:
-            yield from [current] if current else []
-            current = event
-    yield from [current] if current else []
+            if current and sure:
+                yield current
+            current, sure = event, firm
+    if current and sure:
+        yield current
 
 
 def detect(model: Model, location: str) -> Iterator[Event]:
     detector = Detector(model)
-    events = joined(detector.events(audio.read_blocks(location, CNN_RATE)), detector.gap / FRAMES_A_SECOND)
+    events = joined(detector.sightings(audio.read_blocks(location, CNN_RATE)), detector.gap / FRAMES_A_SECOND)
     return (event for event in events if str(event.label).lower() != BACKGROUND)

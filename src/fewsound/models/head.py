@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from fewsound.models.embedding import Measures
 
+VARIANTS = 3  # of a training clip: itself, in noise, and narrow
+
 
 def familiarity(scores: Tensor, distances: Tensor) -> Tensor:
     """How much clips are like the class that they score best in, given their distance from each class's mean."""
@@ -16,15 +18,17 @@ class Head(nn.Module):
     centre: Tensor
     scale: Tensor
     weight: Tensor
-    means: Tensor  # of each class's embeddings
+    bias: Tensor
+    means: Tensor  # [variants, classes, values], in 16 bits
     sharpness: Tensor  # turns scores into calibrated logits
     usual_familiarity: Tensor  # its mean and deviation on held-out clips
 
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
-        shapes = {"centre": [size], "scale": [size], "weight": [classes, size], "means": [classes, size]}
-        for name, shape in (shapes | {"sharpness": [], "usual_familiarity": [2]}).items():
+        shapes = {"centre": [size], "scale": [size], "weight": [classes, size]}
+        for name, shape in (shapes | {"bias": [classes], "sharpness": [], "usual_familiarity": [2]}).items():
             self.register_buffer(name, torch.zeros(shape))
+        self.register_buffer("means", torch.zeros(VARIANTS, classes, size, dtype=torch.float16))
 
     def placed(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.centre) * self.scale
@@ -32,7 +36,7 @@ class Head(nn.Module):
     def scores(self, embeddings: Tensor) -> Tensor:
         """Digital silence scores nothing in any class."""
         audible = Measures.of(embeddings).peak[:, None] > 0
-        return nn.functional.normalize(self.placed(embeddings)) @ self.weight.T * audible
+        return (nn.functional.normalize(self.placed(embeddings)) @ self.weight.T + self.bias) * audible
 
     def forward(self, embeddings: Tensor) -> Tensor:
         """Calibrated logits."""
@@ -40,7 +44,7 @@ class Head(nn.Module):
 
     def strangeness(self, embeddings: Tensor) -> Tensor:
         """By how many deviations each clip is less familiar than a held-out clip of a known class usually is."""
-        distances = torch.cdist(self.placed(embeddings), self.placed(self.means))
+        distances = torch.cdist(self.placed(embeddings)[None], self.placed(self.means)).amin(0)
         mean, deviation = self.usual_familiarity
         strangeness = (mean - familiarity(self.scores(embeddings), distances)) / deviation
         return strangeness.where(Measures.of(embeddings).peak > 0, torch.inf)

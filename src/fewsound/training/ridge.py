@@ -23,6 +23,7 @@ FINE_SHARES = (0.03, 0.15, 0.35, 0.6, 0.8)
 PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
 COARSE_VIEWS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 1.5, 1.5, 0, 0]) / 7
 FINE_VIEWS = torch.tensor([0.03, 0.03, 0.12, 0.12, 0, 0, 0, 0, 0, 0, 0.7, 0])
+SCARCITY = 0.1
 SHARPNESSES = torch.logspace(0, 2, 61)
 MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the settings, and that bring their variants
 
@@ -57,9 +58,9 @@ class Ridge:
             torch.tensor(inner_folds(clips)),
         )
         self.classes = int(self.labels.max()) + 1
-        self.centre = _balance(self.labels) @ self.embeddings
+        self.centre = self.embeddings.mean(0)
         centred = self.embeddings - self.centre
-        variances = (_balance(self.labels) @ centred.square()).split(view_sizes(shape))
+        variances = centred.square().mean(0).split(view_sizes(shape))
         self.units = torch.stack([view.sum() for view in variances]).clamp_min(1e-8).rsqrt()
         scales = [self._scale(views) for views in (COARSE_VIEWS, FINE_VIEWS)]
         self.coarse, self.fine = ((part := centred[:, scale > 0] * scale[scale > 0]) @ part.T for scale in scales)
@@ -70,9 +71,17 @@ class Ridge:
     def _members(self, labels: Tensor) -> Tensor:
         return torch.nn.functional.one_hot(labels, self.classes).float()
 
+    def _averaging(self, labels: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(self._members(labels), 1, 0)
+
     def _solve(self, cosines: Tensor, labels: Tensor, weights: Tensor, detail: float) -> Tensor:
         """The coefficient of each row for each class."""
         return torch.linalg.solve(cosines + (_at(detail, PENALTIES) / weights).diag(), self._members(labels))
+
+    def _bias(self, labels: Tensor) -> Tensor:
+        """A class with fewer clips than the others covers less of its own ground, and would lose ties to them."""
+        scarcity = 1 / labels.bincount(minlength=self.classes).clamp_min(1)
+        return SCARCITY * (scarcity - scarcity.mean())
 
     def _thinned(self, most: int) -> Tensor:
         """Picks about `most` clips, evenly from each class, but never fewer than FEWEST of one."""
@@ -95,14 +104,14 @@ class Ridge:
         parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0])]
         for train, held in self._splits():
             labels, columns = self.labels[train], products[:, train]
-            towards = columns @ _balance(labels)
-            own = towards[train] @ _balance(labels)
+            towards = columns.mean(1)
+            own = towards[train].mean()
             lengths = (products.diag() - 2 * towards + own).clamp_min(1e-8).sqrt()
             cosines = (columns - towards[:, None] - towards[train] + own) / lengths[:, None] / lengths[train]
-            means = torch.nn.functional.normalize(self._members(labels), 1, 0)
+            means = self._averaging(labels)
             squares = products.diag()[held, None] - 2 * columns[held] @ means + (columns[train] @ means * means).sum(0)
-            scores = cosines[held] @ self._solve(cosines[train], labels, _balance(labels) * len(labels), detail)
-            parts.append(HeldOut(scores, squares.relu().sqrt(), self.labels[held]))
+            scores = cosines[held] @ self._solve(cosines[train], labels, _balance(labels), detail)
+            parts.append(HeldOut(scores + self._bias(labels), squares.relu().sqrt(), self.labels[held]))
         return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
     def _evidence(self, held: HeldOut) -> Tensor:
@@ -131,10 +140,11 @@ class Ridge:
         head.centre, head.scale = self.centre, self._scale(torch.lerp(COARSE_VIEWS, FINE_VIEWS, share))
         used = self._thinned(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
         clips, kinds = used.nonzero().T
-        weights = (_balance(self.labels) * len(self.labels))[clips] * torch.tensor(WEIGHTS)[kinds]
+        weights = _balance(self.labels)[clips] * torch.tensor(WEIGHTS)[kinds]
         rows = torch.nn.functional.normalize(head.placed(self.variants[used]))
         head.weight = self._solve(rows @ rows.T, self.labels[clips], weights, choice.detail).T @ rows
-        head.means = torch.nn.functional.normalize(self._members(self.labels), 1, 0).T @ self.embeddings
+        head.bias = self._bias(self.labels)
+        head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
         head.sharpness, head.usual_familiarity = torch.tensor(choice.sharpness), torch.tensor(choice.usual_familiarity)
         return head
 
@@ -144,6 +154,6 @@ def _at(detail: float, values: Sequence[float]) -> float:
 
 
 def _balance(labels: Tensor) -> Tensor:
-    """Weights of clips that sum to one, and to the same in every class."""
+    """Weights of clips that average one, and have the same sum in every class."""
     weights = 1 / labels.bincount()[labels]
-    return weights / weights.sum()
+    return weights / weights.mean()
