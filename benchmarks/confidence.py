@@ -6,7 +6,6 @@ import sets
 import torch
 from sklearn.metrics import roc_auc_score
 
-from fewsound.classifier.answers import STRANGE
 from fewsound.classifier.collection import hear, load_embedder
 from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
@@ -44,12 +43,12 @@ def main() -> None:
                     best = head(test[:, 0]).softmax(1).max(1)
                     confidence.append(best.values)
                     right.append(best.indices == torch.tensor(class_numbers(split.test, split.classes)))
-                    inside.append(head.strangeness(test[:, 0]))
-                    outside.append(head.strangeness(others))
+                    inside.append(head.threshold - head.familiarity(test[:, 0]))
+                    outside.append(head.threshold - head.familiarity(others))
             sure, hits, own, foreign = map(torch.cat, (confidence, right, inside, outside))
             area = roc_auc_score([0] * len(own) + [1] * len(foreign), torch.cat([own, foreign]).nan_to_num())
             calibration = [hits.float().mean(), sure.mean(), calibration_error(sure, hits)]
-            refusal = [(own <= STRANGE).float().mean(), (foreign > STRANGE).float().mean(), area]
+            refusal = [(own <= 0).float().mean(), (foreign > 0).float().mean(), area]
             row = " | ".join(" ".join(f"{100 * value:5.1f}" for value in part) for part in (calibration, refusal))
             print(f"{name}, {shots or 'all':>3}: {row}", flush=True)
 

@@ -12,17 +12,12 @@ from fewsound.models.settings import CNN_RATE
 from fewsound.models.store import Model
 
 UNKNOWN = "unknown"
-STRANGE = 1.3  # deviations: if familiarity is normal, one known clip in ten lies beyond
 
 
 @dataclass(frozen=True)
 class Answer:
     probabilities: torch.Tensor
-    strangeness: float = 0.0
-
-    @property
-    def known(self) -> bool:
-        return self.strangeness <= STRANGE
+    known: bool = True
 
 
 def require_cnn(model: Model, purpose: str) -> Cnn:
@@ -38,6 +33,7 @@ def answer(model: Model, samples: audio.Samples, rate: float) -> Answer:
     network = model.network
     if isinstance(network, Cnn):
         embedding = network.embedder.embed(audio.resample(samples, rate, CNN_RATE))[None]
-        return Answer(network.head(embedding)[0].double().softmax(0), float(network.head.strangeness(embedding)))
+        known = bool(network.head.familiarity(embedding) >= network.head.threshold)
+        return Answer(network.head(embedding)[0].double().softmax(0), known)
     features = extract(samples, rate, model.front_end)
     return Answer(network.posterior(torch.from_numpy(features.sounding), "mean").double())

@@ -5,6 +5,7 @@ the training clips, and a piece that is like a class is an event. A sound too st
 if it is also about as loud as its class was.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
@@ -17,7 +18,7 @@ import torch
 
 from fewsound import audio
 from fewsound.classifier import activity
-from fewsound.classifier.answers import STRANGE, require_cnn
+from fewsound.classifier.answers import require_cnn
 from fewsound.classifier.threads import clip_threads
 from fewsound.models.embedding import Measures
 from fewsound.models.settings import CNN_RATE
@@ -28,7 +29,8 @@ FRAME = activity.FBANK.shift
 FRAMES_A_SECOND = CNN_RATE / FRAME
 BLOCK_SECONDS = 60
 AHEAD = 3  # blocks in memory
-STRANGE_IN_A_SCENE = 3.0  # the background makes a known sound less familiar than its training clips
+FAMILIAR_ENOUGH = 0.5  # for a piece that stands out: a background makes it less familiar than clean clips are
+LEEWAY = 0.35  # a piece that falls short by less than this may prolong an event
 STEADY_DB, STEADY_SECONDS = 6, 1.0
 
 
@@ -87,13 +89,14 @@ class Detector:
     def classify(self, samples: audio.Samples, offset: int, piece: Piece) -> Sighting | None:
         embedding = self.cnn.embedder.embed(samples[max(0, piece.first - 1) * FRAME : (piece.last + 1) * FRAME])[None]
         confidence, best = self.cnn.head(embedding)[0].softmax(0).max(0)
-        strangeness = float(self.cnn.head.strangeness(embedding))
+        threshold = min(float(self.cnn.head.threshold), math.inf if piece.steady else FAMILIAR_ENOUGH)
+        margin = float(self.cnn.head.familiarity(embedding)) - threshold
         loud = Measures.of(embedding).level_db > self.usual.level_db[best] - STEADY_DB
-        if strangeness > STRANGE_IN_A_SCENE or (piece.steady and not (self.steady[best] and loud)):
+        if margin < -LEEWAY or (piece.steady and not (self.steady[best] and loud)):
             return None
         start, end = ((offset + min(frame * FRAME, len(samples))) / CNN_RATE for frame in piece[:2])
         event = Event(start, end, self.classes[int(best)], float(confidence))
-        return Sighting(event, not piece.steady or strangeness <= STRANGE)
+        return Sighting(event, margin >= 0)
 
     def sightings(self, blocks: Iterable[audio.Samples]) -> Iterator[Sighting]:
         with clip_threads() as pool:

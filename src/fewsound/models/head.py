@@ -21,12 +21,12 @@ class Head(nn.Module):
     bias: Tensor
     means: Tensor  # [variants, classes, values], in 16 bits
     sharpness: Tensor  # turns scores into calibrated logits
-    usual_familiarity: Tensor  # its mean and deviation on held-out clips
+    threshold: Tensor  # a clip that is less familiar than this is unknown
 
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
         shapes = {"centre": [size], "scale": [size], "weight": [classes, size]}
-        for name, shape in (shapes | {"bias": [classes], "sharpness": [], "usual_familiarity": [2]}).items():
+        for name, shape in (shapes | {"bias": [classes], "sharpness": [], "threshold": []}).items():
             self.register_buffer(name, torch.zeros(shape))
         self.register_buffer("means", torch.zeros(VARIANTS, classes, size, dtype=torch.float16))
 
@@ -42,9 +42,6 @@ class Head(nn.Module):
         """Calibrated logits."""
         return self.sharpness * self.scores(embeddings)
 
-    def strangeness(self, embeddings: Tensor) -> Tensor:
-        """By how many deviations each clip is less familiar than a held-out clip of a known class usually is."""
+    def familiarity(self, embeddings: Tensor) -> Tensor:
         distances = torch.cdist(self.placed(embeddings)[None], self.placed(self.means)).amin(0)
-        mean, deviation = self.usual_familiarity
-        strangeness = (mean - familiarity(self.scores(embeddings), distances)) / deviation
-        return strangeness.where(Measures.of(embeddings).peak > 0, torch.inf)
+        return familiarity(self.scores(embeddings), distances).where(Measures.of(embeddings).peak > 0, -torch.inf)

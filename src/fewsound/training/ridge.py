@@ -24,6 +24,7 @@ PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
 COARSE_VIEWS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 1.5, 1.5, 0, 0]) / 7
 FINE_VIEWS = torch.tensor([0.03, 0.03, 0.12, 0.12, 0, 0, 0, 0, 0, 0, 0.7, 0])
 SCARCITY = 0.1
+STRANGE = 1.3  # deviations of familiarity below its mean, which one held-out clip in ten passes
 SHARPNESSES = torch.logspace(0, 2, 61)
 MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the settings, and that bring their variants
 
@@ -37,7 +38,7 @@ FAMILIARITY, FAMILIARITY_SPREAD, FAMILIARITY_CLIPS = 0.35, 0.2, 4
 class Choice:
     detail: float
     sharpness: float = 1.0
-    usual_familiarity: tuple[float, float] = (FAMILIARITY, FAMILIARITY_SPREAD)
+    threshold: float = 0.0
 
 
 class HeldOut(NamedTuple):
@@ -131,8 +132,8 @@ class Ridge:
         seen = familiarity(held.scores, held.distances)
         mean = (seen.sum() + FAMILIARITY) / (len(seen) + 1)
         squares = (seen - mean).square().sum() + FAMILIARITY_CLIPS * FAMILIARITY_SPREAD**2
-        usual = float(mean), math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
-        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ SHARPNESSES.log()), usual)
+        threshold = float(mean) - STRANGE * math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
+        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ SHARPNESSES.log()), threshold)
 
     def fit(self, choice: Choice | None = None) -> Head:
         choice = choice or self.choose()
@@ -145,7 +146,7 @@ class Ridge:
         head.weight = self._solve(rows @ rows.T, self.labels[clips], weights, choice.detail).T @ rows
         head.bias = self._bias(self.labels)
         head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
-        head.sharpness, head.usual_familiarity = torch.tensor(choice.sharpness), torch.tensor(choice.usual_familiarity)
+        head.sharpness, head.threshold = torch.tensor(choice.sharpness), torch.tensor(choice.threshold)
         return head
 
 
