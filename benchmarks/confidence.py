@@ -6,7 +6,7 @@ import sets
 import torch
 from sklearn.metrics import roc_auc_score
 
-from fewsound.classifier.collection import hear, load_embedder
+from fewsound.classifier.hearing import hear, load_embedder
 from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
 from fewsound.training.ridge import Ridge
@@ -47,7 +47,7 @@ def main() -> None:
                     outside.append(head.threshold - head.familiarity(others))
             sure, hits, own, foreign = map(torch.cat, (confidence, right, inside, outside))
             area = roc_auc_score([0] * len(own) + [1] * len(foreign), torch.cat([own, foreign]).nan_to_num())
-            calibration = [hits.float().mean(), sure.mean(), calibration_error(sure, hits)]
+            calibration = [float(hits.float().mean()), float(sure.mean()), calibration_error(sure, hits)]
             refusal = [(own <= 0).float().mean(), (foreign > 0).float().mean(), area]
             row = " | ".join(" ".join(f"{100 * value:5.1f}" for value in part) for part in (calibration, refusal))
             print(f"{name}, {shots or 'all':>3}: {row}", flush=True)

@@ -31,7 +31,8 @@ def scene(
     """The clips in random order, 2 to 6 s apart, over noise whose level drifts by 3 dB, and a hum."""
     parts, events, at = [], [], 0
     for index in rng.permutation(len(sounds)):
-        sound = audio.resample(*sounds[index], RATE)
+        samples, rate = sounds[index]
+        sound = audio.resample(samples, rate, RATE)
         sound = sound[slice(*audio.sound_span(sound))]
         energy = np.cumsum(np.pad(sound.astype(float) ** 2, RATE // 10))
         loudest = np.sqrt((energy[RATE // 10 :] - energy[: -RATE // 10]).max() / (RATE // 10))

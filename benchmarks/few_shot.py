@@ -10,7 +10,8 @@ import numpy as np
 import sets
 import torch
 
-from fewsound.classifier.collection import Collection, hear, load_embedder
+from fewsound.classifier.collection import Collection
+from fewsound.classifier.hearing import hear, load_embedder
 from fewsound.classifier.validation import Method, closed_form, cnn_cell, cross_validate, forest, forest_input
 from fewsound.data.splits import Draw
 from fewsound.scoring.results import Run

@@ -27,7 +27,7 @@ def in_faint_noise(samples: audio.Samples, rate: int) -> sets.Sound:
 
 
 CHANGES: dict[str, Callable[[audio.Samples, int], sets.Sound]] = {
-    "20 dB less gain, in 16 bits": lambda samples, rate: coded(samples / 10, rate, format="WAV"),
+    "20 dB less gain, in 16 bits": lambda samples, rate: coded(samples / np.float32(10), rate, format="WAV"),
     "2 s of silence on each side": lambda samples, rate: (np.pad(samples, 2 * rate + 37), rate),
     "the same, in noise 60 dB below the peak": in_faint_noise,
     "22.05 kHz": lambda samples, rate: (audio.resample(samples, rate, 22050), 22050),

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 
 from fewsound import FewsoundError, SoundClassifier
-from fewsound.classifier.collection import load_embedder
+from fewsound.classifier.hearing import load_embedder
 from fewsound.data.clip import Clip
 from fewsound.data.splits import inner_folds
-from fewsound.models.embedding import Measures
+from fewsound.models.embedding import VIEWS
 from fewsound.models.encoder import Encoder
 from fewsound.models.settings import FOREST_TREES, SHIPPED_ENCODER
 from fewsound.models.store import Model
@@ -23,7 +23,6 @@ from fewsound.training.forest import grow_forest
 from fewsound.training.ridge import Ridge
 
 EMBEDDER = load_embedder(None)
-VIEWS = slice(-len(Measures._fields))
 
 
 @settings(max_examples=10)

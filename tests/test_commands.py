@@ -46,11 +46,11 @@ def test_check_names_every_fault_at_once(command, clips):
         r"silent: .*mute.wav",
         r"clipped: .*loud.wav",
         r"clipped: .*halved.wav",
-        r"duplicates, with different labels: .*high/same.wav and .*mid/0.wav",
+        r"duplicates with different labels: high/same.wav and .*mid/0.wav",
         r"duplicates: .*low/1.wav and .*low/again.flac",
     ]
     assert [pattern for pattern in expected if not re.search(pattern, printed)] == []
-    assert (printed.count("clipped:"), printed.count("duplicates")) == (2, 2)
+    assert (printed.count("clipped:"), printed.count("duplicates")) == (2, 3)
 
 
 def test_check_finds_a_recording_on_both_sides(command, clips):
@@ -142,3 +142,66 @@ def test_a_recipes_dnn_classifies_but_does_not_detect(command, tmp_path):
     model, clip = ROOT / "tests/stored/format1/dnn", save(tmp_path / "a.wav", tone(300))
     assert command("classify", model, clip).split("\t")[1] == "low"
     assert "needs a cnn" in command("detect", model, clip, fails=True)
+
+
+def test_overlapping_segments_are_never_split(command, tmp_path):
+    rows = ["path,label,group,start,end"]
+    for label, hertz in KNOCKS.items():
+        save(tmp_path / f"{label}.wav", tone(hertz, 5))
+        rows += [f"{label}.wav,{label},{label}{start},{start},{start + 2}" for start in range(3)]
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    assert "overlapping segments count as one" in command("train", tmp_path / "list.csv", "--out", tmp_path / "model")
+    (tmp_path / "list.csv").write_text("\n".join(row for row in rows if ",1,3" not in row))
+    printed = command("train", tmp_path / "list.csv", "--out", tmp_path / "model")
+    assert re.search(r"parts of one file lie in different folds.*\nCross-validated", printed)
+
+
+def test_train_tells_of_what_it_passed_over_or_doubts(command, clips, tmp_path):
+    (clips / "empty").mkdir()
+    shutil.copy(clips / "mid/0.wav", save(clips / "Mid/other.wav", knock(1500)).with_name("same.wav"))
+    quiet = save(clips / "quiet/0.wav", np.zeros(RATE))
+    printed = command("train", clips, "--out", tmp_path / "model")
+    expected = [
+        "without audio: empty",
+        "different labels: Mid/same.wav and mid/0.wav",
+        "case: Mid, mid",
+        "1 silent clip",
+    ]
+    assert [words for words in expected if words not in printed] == []
+    assert "\tquiet\t" in command("classify", tmp_path / "model", quiet)
+    assert len({path.stat().st_mode for path in (tmp_path / "model").iterdir()}) == 1
+    assert "columns not used: session" in command("check", listed(clips, session=lambda path: 1))
+
+
+def test_folds_that_cannot_be_used_are_an_error_but_cost_no_model(command, clips, tmp_path):
+    shutil.rmtree(clips / "high")
+    table = listed(clips, fold=lambda path: path.parent.name)
+    assert "fewer than two classes" in command("check", table, fails=True)
+    assert "Saved the model" in command("train", table, "--out", tmp_path / "model")
+
+
+def test_takes_of_a_clean_hum_are_not_copies(command, tmp_path):
+    time = np.arange(2 * RATE) / RATE
+    for take, (hertz, phase) in enumerate((hertz, phase) for hertz in (50, 120) for phase in (0, 0.003, 0.011)):
+        hum = sum(np.sin(2 * np.pi * hertz * k * (time + phase)) / k for k in range(1, 9)) / 4
+        save(
+            tmp_path / str(hertz) / f"{take}.wav", hum + 0.001 * np.random.default_rng(take).standard_normal(len(time))
+        )
+    assert "duplicates" not in command("check", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("weights.safetensors", None, "is missing"),
+        ("encoder.safetensors", "cut", "is damaged"),
+        ("model.json", '{"network": ["cnn"]}', "is incomplete"),
+        ("model.json", "{", "not a model folder"),
+    ],
+)
+def test_a_damaged_model_is_named_and_can_be_replaced(command, clips, tmp_path, name, content, message):
+    command("train", clips, "--out", model := tmp_path / "model")
+    (model / name).write_text(content) if content else (model / name).unlink()
+    assert message in command("classify", model, clips, fails=True)
+    command("train", clips, "--out", model)
+    assert len(command("classify", model, clips).splitlines()) == 12

@@ -46,7 +46,7 @@ def open_bytes(location: str) -> Iterator[BinaryIO]:
             raise FewsoundError(f"{location}: the command failed with status {done.returncode}: {reason}")
         yield io.BytesIO(done.stdout)
     elif not Path(location).is_file():
-        raise FewsoundError(f"{location}: no such file")
+        raise FewsoundError(f"{location}: {'is a folder' if Path(location).is_dir() else 'no such file'}")
     else:
         with Path(location).open("rb") as stream:
             yield stream
@@ -97,12 +97,15 @@ def read_blocks(location: str, new_rate: int) -> Iterator[Samples]:
 
 def _blocks(encoded: BinaryIO, location: str) -> Iterator[tuple[Samples, int]]:
     try:
-        sound = soundfile.SoundFile(_path_or_stream(encoded), **_headerless(location))
+        with soundfile.SoundFile(_path_or_stream(encoded), **_headerless(location)) as sound:
+            seamless = sound.format != "MP3"  # libsndfile garbles the joins of MP3 blocks
     except soundfile.LibsndfileError:
-        encoded.seek(0)
+        seamless = False
+    encoded.seek(0)
+    if not seamless:
         yield from _ffmpeg_blocks(encoded, location)
         return
-    with sound:
+    with soundfile.SoundFile(_path_or_stream(encoded), **_headerless(location)) as sound:
         try:
             while len(block := sound.read(BLOCK, "float32")):
                 yield block, sound.samplerate
@@ -163,7 +166,11 @@ def as_mono(samples: ArrayLike) -> Samples:
     floats = np.asarray(array, np.float32)
     if not np.isfinite(floats).all():
         raise FewsoundError("samples hold NaN or infinite values")
-    return floats if floats.ndim == 1 else _mix(floats if len(floats) > floats.shape[1] else floats.T)
+    return (
+        floats.ravel()
+        if floats.ndim == 1 or not floats.size
+        else _mix(floats if len(floats) > floats.shape[1] else floats.T)
+    )
 
 
 def resample(samples: Samples, rate: float, new_rate: float) -> Samples:

@@ -18,6 +18,10 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Valid: {', '.join(names)}."
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def refuse_all(what: str, problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, if there is any."""
     if problems:

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from fewsound.errors import FewsoundError
 
 FORMAT = 1
+RECORD = "record.json"  # in every folder that a recipe makes
 
 
 @contextmanager

@@ -11,12 +11,11 @@ from scipy.signal import welch
 from fewsound import audio
 from fewsound.classifier.collection import Collection
 from fewsound.data import splits
-from fewsound.data.caveats import caveats
-from fewsound.data.clip import Clip, grouped
+from fewsound.data.caveats import caveats, label_doubts
+from fewsound.data.clip import Clip, grouped, require_classes
 from fewsound.errors import FewsoundError
 from fewsound.report.blocks import Table
 
-SILENT_PEAK = 1e-4  # -80 dB
 CLIPPED_RUN, CLIPPED_SHARE = 3, 1e-3
 CLIFF_DB, CLIFF_BINS = 25, 12  # a filter's edge: this fall within about a twentieth of the band
 BANDWIDTHS_APART = 1.15
@@ -26,7 +25,6 @@ BANDWIDTHS_APART = 1.15
 class Facts:
     rate: int
     bandwidth: float
-    peak: float
     clipped: float  # the share of the samples
 
 
@@ -35,8 +33,8 @@ def facts_of(samples: audio.Samples, rate: int) -> Facts:
     peak = float(size.max(initial=0))
     flat = np.convolve(size >= 0.999 * peak, np.ones(CLIPPED_RUN), "same") >= CLIPPED_RUN if len(size) else size
     flat = flat & (np.diff(size, prepend=0) == 0) if peak < 0.99 else flat
-    clipped = max(flat.mean(), (size > 1).mean()) if peak > SILENT_PEAK else 0
-    return Facts(rate, _bandwidth(samples, rate), peak, float(clipped))
+    clipped = max(flat.mean(), (size > 1).mean()) if peak else 0
+    return Facts(rate, _bandwidth(samples, rate), float(clipped))
 
 
 def _bandwidth(samples: audio.Samples, rate: int) -> float:
@@ -60,15 +58,18 @@ class Findings:
 
 def check(data: Path) -> Findings:
     errors: list[str] = []
-    collection = Collection.read(data, problems=errors, extra=facts_of)
+    collection = Collection.read(data, problems=errors, extra=facts_of, varied=False)
     errors = [f"unreadable: {problem}" for problem in errors]
     clips, facts = collection.clips, {key: heard.extra for key, heard in collection.heard.items()}
     by_class = {label: [facts[clip.id] for clip in members] for label, members in grouped(clips, "label").items()}
-    warnings = [*_sound_warnings(clips, facts), *_copies(clips), *_recorders(by_class)]
+    warnings = [*_sound_warnings(collection, facts), *_copies(clips), *_recorders(by_class)]
     errors += _leaks(clips)
     try:
-        _ = collection.classes
-        warnings += [line.removeprefix("Warning: ") for line in caveats(splits.with_folds(clips, None, 0))]
+        require_classes(clips)
+        dealt = splits.with_folds(clips, None, 0)
+        warnings += [line.removeprefix("Warning: ") for line in (*caveats(dealt), *label_doubts(dealt))]
+        for fold in splits.tested_folds(dealt):
+            splits.draw(dealt, fold, None, 1, 0, 0)
     except FewsoundError as error:
         errors.append(str(error))
     return Findings(_table(clips, facts), warnings, errors)
@@ -84,9 +85,9 @@ def _table(clips: Sequence[Clip], facts: Mapping[str, Facts]) -> Table:
     return Table("classes", f"{len(clips)} clips in {len(rows)} classes", header, rows)
 
 
-def _sound_warnings(clips: Sequence[Clip], facts: Mapping[str, Facts]) -> Iterator[str]:
-    for clip in clips:
-        if facts[clip.id].peak <= SILENT_PEAK:
+def _sound_warnings(collection: Collection, facts: Mapping[str, Facts]) -> Iterator[str]:
+    for clip in collection.clips:
+        if collection.is_silent(clip):
             yield f"silent: {clip.place}"
         elif (share := facts[clip.id].clipped) >= CLIPPED_SHARE:
             yield f"clipped: {clip.place} ({100 * share:.1f}% of its samples)"
@@ -95,8 +96,7 @@ def _sound_warnings(clips: Sequence[Clip], facts: Mapping[str, Facts]) -> Iterat
 def _copies(clips: Sequence[Clip]) -> Iterator[str]:
     for copies in grouped(clips, "digest").values():
         if len(copies) > 1:
-            conflict = ", with different labels" if len(grouped(copies, "label")) > 1 else ""
-            yield f"duplicates{conflict}: " + " and ".join(clip.place for clip in copies)
+            yield "duplicates: " + " and ".join(clip.place for clip in copies)
 
 
 def _leaks(clips: Sequence[Clip]) -> Iterator[str]:

@@ -28,10 +28,13 @@ BACKGROUND = "background"  # a class of this name gives no events
 FRAME = activity.FBANK.shift
 FRAMES_A_SECOND = CNN_RATE / FRAME
 BLOCK_SECONDS = 60
+EDGE = 4  # frames over which a sound is smeared
 AHEAD = 3  # blocks in memory
 FAMILIAR_ENOUGH = 0.5  # for a piece that stands out: a background makes it less familiar than clean clips are
 LEEWAY = 0.35  # a piece that falls short by less than this may prolong an event
-STEADY_DB, STEADY_SECONDS = 6, 1.0
+STEADY_DB = (6, 18)  # how much quieter than its class a steady piece may be: if barely familiar, and if very
+STEADY_SECONDS, LONG_SECONDS = 1, 10
+SAME_LEVEL_DB = 10
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,11 @@ class Piece(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    """A piece that is like a class. One that is not `firm` can only prolong an event."""
+    """A piece that is like a class. One that is not `firm` can only prolong an event, at about its level."""
 
     event: Event
     firm: bool
+    level_db: float
 
 
 class Detector:
@@ -66,14 +70,17 @@ class Detector:
         self.gap = round(np.clip(0.3 * span, 0.05, 1.2) * FRAMES_A_SECOND)
         self.steady = self.usual.loud_seconds >= STEADY_SECONDS
 
-    def pieces(self, samples: audio.Samples, last: bool) -> tuple[list[Piece], int]:
-        """What to classify, and the frame up to which that is settled."""
+    def pieces(self, samples: audio.Samples, opening: bool, closing: bool) -> tuple[list[Piece], int]:
+        """What to classify in a block, and the frame up to which that is settled."""
         contrasts, levels = activity.contrast(samples)
-        total, spans = -(-len(samples) // FRAME), activity.active_spans(contrasts, self.gap)
-        settled = total if last else total - self.gap - 4
-        if not last and spans and spans[-1][1] >= settled and spans[-1][0] > total // 2:
-            settled = spans.pop()[0] - 2  # the next block hears this one whole
-        quietest = float(self.usual.level_db.where(self.steady, torch.inf).min()) - STEADY_DB
+        total, spans = -(-len(samples) // FRAME), []
+        for first, last in activity.active_spans(contrasts, self.gap):
+            long = last - first >= LONG_SECONDS * FRAMES_A_SECOND or not (first or opening)
+            spans += self._beyond_its_own_background(samples, first, last) if long else [(first, last)]
+        settled = total if closing else total - self.gap - EDGE
+        if not closing and (cut := [first for first, last in spans if total // 2 < first < last >= settled]):
+            settled = min(settled, cut[0] - EDGE)  # the next block hears that one whole
+        quietest = float(self.usual.level_db.where(self.steady, torch.inf).min()) - STEADY_DB[1]
         pieces = []
         for number, (first, end) in enumerate(pairwise([0, *(edge for span in spans for edge in span), settled])):
             steady, end = number % 2 == 0, min(end, settled)
@@ -86,17 +93,25 @@ class Detector:
                 ]
         return pieces, settled
 
+    def _beyond_its_own_background(self, samples: audio.Samples, first: int, last: int) -> list[tuple[int, int]]:
+        """A long span may be only a louder background. Its edges stay, as spans of no length."""
+        inner = activity.active_spans(
+            activity.contrast(samples[first * FRAME : last * FRAME])[0][: last - first], self.gap
+        )
+        return [(first, first), *((first + a, first + b) for a, b in inner), (last, last)]
+
     def classify(self, samples: audio.Samples, offset: int, piece: Piece) -> Sighting | None:
         embedding = self.cnn.embedder.embed(samples[max(0, piece.first - 1) * FRAME : (piece.last + 1) * FRAME])[None]
         confidence, best = self.cnn.head(embedding)[0].softmax(0).max(0)
         threshold = min(float(self.cnn.head.threshold), math.inf if piece.steady else FAMILIAR_ENOUGH)
         margin = float(self.cnn.head.familiarity(embedding)) - threshold
-        loud = Measures.of(embedding).level_db > self.usual.level_db[best] - STEADY_DB
-        if margin < -LEEWAY or (piece.steady and not (self.steady[best] and loud)):
+        level = float(Measures.of(embedding).level_db)
+        if margin < -LEEWAY or (piece.steady and not self.steady[best]):
             return None
+        allowed = np.interp(margin, [0, LEEWAY], STEADY_DB) if piece.steady else math.inf
         start, end = ((offset + min(frame * FRAME, len(samples))) / CNN_RATE for frame in piece[:2])
         event = Event(start, end, self.classes[int(best)], float(confidence))
-        return Sighting(event, margin >= 0)
+        return Sighting(event, margin >= 0 and float(self.usual.level_db[best]) - level < allowed, level)
 
     def sightings(self, blocks: Iterable[audio.Samples]) -> Iterator[Sighting]:
         with clip_threads() as pool:
@@ -113,17 +128,22 @@ class Detector:
         for block in blocks:
             held = np.concatenate([held, block])
             while len(held) >= 1.5 * size:
-                pieces, settled = self.pieces(held[:size], last=False)
+                pieces, settled = self.pieces(held[:size], not offset, closing=False)
                 yield held[:size], offset, pieces
                 offset, held = offset + settled * FRAME, held[settled * FRAME :]
-        yield held, offset, self.pieces(held, last=True)[0]
+        yield held, offset, self.pieces(held, not offset, closing=True)[0]
 
 
 def joined(sightings: Iterable[Sighting], gap: float) -> Iterator[Event]:
     """Neighbours of one class become one event, whose confidence is their mean over time."""
-    current, sure = None, False
-    for event, firm in sightings:
-        if current and event.label == current.label and event.start - current.end < gap:
+    current: Event | None = None
+    before: Sighting | None = None
+    sure = False
+    for sighting in sightings:
+        event, firm, level = sighting
+        alike = before is not None and ((firm and before.firm) or abs(level - before.level_db) < SAME_LEVEL_DB)
+        before = sighting
+        if current and alike and event.label == current.label and event.start - current.end < gap:
             share = (event.end - event.start) / (event.end - current.start)
             confidence = current.confidence + share * (event.confidence - current.confidence)
             current, sure = replace(current, end=event.end, confidence=confidence), sure or firm

@@ -15,14 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 from fewsound import audio
 from fewsound.classifier import saving
 from fewsound.classifier.answers import Answer, answer, require_cnn
-from fewsound.classifier.collection import Collection, Heard, hear, load_embedder
+from fewsound.classifier.collection import Collection
 from fewsound.classifier.detection import Event, detect
+from fewsound.classifier.hearing import Heard, hear, load_embedder
 from fewsound.classifier.threads import clip_threads
 from fewsound.data.clip import Clip
 from fewsound.data.sounds import UNREADABLE
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest
-from fewsound.models.embedding import Embedder, Measures
+from fewsound.models.embedding import VIEWS, Embedder
 from fewsound.models.settings import CNN_RATE
 from fewsound.models.store import Model
 
@@ -88,11 +89,13 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
         embedder = require_cnn(self.model_, "embed").embedder if hasattr(self, "model_") else self._new_embedder()
         heard = _each(lambda sound: embedder.embed(audio.resample(*_read(sound), CNN_RATE)), _listed(X))
-        return (torch.stack(heard) if heard else torch.empty(0, embedder.size))[:, : -len(Measures._fields)].numpy()
+        return (torch.stack(heard) if heard else torch.empty(0, embedder.size))[:, VIEWS].numpy()
 
     def detect(self, path: Location) -> list[Event]:
         """The timed events in a long recording."""
         check_is_fitted(self)
+        if not isinstance(path, str | os.PathLike):
+            raise FewsoundError(f"detect takes the path of a recording, not a {type(path).__name__}")
         return list(detect(self.model_, audio.file_location(path)))
 
     def save(self, folder: Location) -> None:
@@ -111,6 +114,8 @@ def _column(values: ArrayLike, what: str) -> NDArray[Any]:
     column = np.asarray(values)
     if column.ndim != 1 or any(value is None or value != value for value in column.tolist()):
         raise FewsoundError(f"{what} must be a list with one value for each sound, and none missing")
+    if column.dtype == object and len({isinstance(value, str) for value in column}) > 1:
+        raise FewsoundError(f"{what} must be all text or all numbers")
     return column
 
 

@@ -9,9 +9,10 @@ from fewsound.classifier.collection import Collection
 from fewsound.classifier.validation import closed_form, cnn_cell, cross_validate, forest, forest_input, with_fewer_clips
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, require_classes
+from fewsound.data.own import passed_over_in
 from fewsound.data.sounds import UNREADABLE, analysed
-from fewsound.errors import FewsoundError, refuse_all
+from fewsound.errors import refuse_all
 from fewsound.models.settings import CNN_RATE
 from fewsound.report.build import Experiment
 from fewsound.report.diagnosis import Diagnosis
@@ -27,11 +28,9 @@ def _sounds(clips: Sequence[Clip]) -> list[audio.Samples]:
 def evaluate(data: Path, encoder: Path | None, seed: int) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
     collection = Collection.read(data, encoder, extra=forest_input)
-    _ = collection.classes
+    require_classes(collection.clips)
     clips = splits.with_folds(collection.clips, None, seed)
-    if not (folds := splits.tested_folds(clips)):
-        raise FewsoundError(splits.NOTHING_TO_TEST)
-
+    folds = splits.require_folds(clips)
     cell, cnn = (
         cnn_cell(collection.shape, "given" if encoder else "shipped"),
         closed_form(collection.embeddings, collection.shape),
@@ -41,7 +40,8 @@ def evaluate(data: Path, encoder: Path | None, seed: int) -> Experiment:
         cross_validate(clips, cell.baseline, forest(collection, seed), seed),
     )
     words = ["fewsound", "evaluate", str(data), "--seed", str(seed), *(["--encoder", str(encoder)] if encoder else [])]
-    facts = [class_counts(clips), *caveats(clips), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
+    remarks = [class_counts(clips), passed_over_in(data), *collection.remarks(), *caveats(clips)]
+    facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
     diagnosis = Diagnosis(main, with_fewer_clips(clips, cell, cnn, seed), clips, _sounds)
     summaries = {cell: main, cell.baseline: baseline}
     return Experiment(data.resolve().name, shlex.join(words), facts, summaries, {}, {}, diagnosis)

@@ -7,9 +7,9 @@ from typing import Any
 
 from fewsound import __version__
 from fewsound.errors import FewsoundError
-from fewsound.files import read_json, write_json
+from fewsound.files import RECORD, read_json, write_json
 from fewsound.models.settings import DESCRIPTION
-from fewsound.models.store import NETWORKS, Model
+from fewsound.models.store import Model
 
 NOTES = "training.json"
 
@@ -18,10 +18,9 @@ def require_free(folder: Path) -> None:
     """A model may go into a new or empty folder, or take the place of one that was saved this way."""
     if not folder.exists() or (folder.is_dir() and all(path.name.startswith(".") for path in folder.iterdir())):
         return
-    if str(read_json(folder / DESCRIPTION).get("network")) not in NETWORKS:
-        raise FewsoundError(f"{folder} exists and is not a model, so it is left alone; choose a new folder")
-    if not (folder / NOTES).exists():
-        raise FewsoundError(f"{folder} holds a model that a recipe made, so it is left alone; choose a new folder")
+    if "fewsound" not in read_json(folder / NOTES):
+        reason = "was made by a recipe" if (folder / RECORD).exists() else "exists and is not a model"
+        raise FewsoundError(f"{folder} {reason}, so it is left alone; choose a new folder")
 
 
 def save(model: Model, folder: Path, notes: Mapping[str, Any]) -> None:
@@ -33,5 +32,5 @@ def save(model: Model, folder: Path, notes: Mapping[str, Any]) -> None:
         model.save(staging)
         write_json(staging / NOTES, {"fewsound": __version__, **notes})
         (folder / DESCRIPTION).unlink(missing_ok=True)  # so that a mixture of two models can never be opened
-        for path in sorted(staging.iterdir(), key=lambda path: path.name == DESCRIPTION):
+        for path in sorted(staging.iterdir(), key=lambda path: (path.name != NOTES, path.name == DESCRIPTION)):
             path.replace(folder / path.name)

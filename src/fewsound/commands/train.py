@@ -1,6 +1,7 @@
 """fewsound train"""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from fewsound.classifier import saving
@@ -8,23 +9,35 @@ from fewsound.classifier.collection import Collection
 from fewsound.classifier.validation import closed_form, cnn_cell, cross_validate
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts
+from fewsound.data.clip import Clip
 from fewsound.data.own import passed_over_in
+from fewsound.errors import FewsoundError, counted
+from fewsound.scoring.intervals import Estimate
 
 
 def run(data: Path, out: Path, seed: int, encoder: Path | None) -> None:
     saving.require_free(out)
     collection = Collection.read(data, encoder)
     model, clips = collection.model(), splits.with_folds(collection.clips, None, seed)
-    print(*filter(None, [class_counts(clips), passed_over_in(data)]), sep="\n")
-    summary = cross_validate(
-        clips, cnn_cell(collection.shape), closed_form(collection.embeddings, collection.shape), seed
-    )
-    if cer := summary.cer:
-        errors = sum(score.errors for score in summary.scores.values())
-        tested = f"{errors} of {summary.answers.total()} clips wrong in {summary.planned} folds"
-        print(*caveats(clips), f"Cross-validated error: {cer.value:.1f}%", sep="\n", end=" ")
-        print(f"(95% interval {cer.low:.1f} to {cer.high:.1f}; {tested})")
-    else:
-        print(f"Too few clips to estimate the error: {splits.NOTHING_TO_TEST}")
+    print(*filter(None, [class_counts(clips), passed_over_in(data), *collection.remarks()]), sep="\n")
+    cer = _estimate(collection, clips, seed)
     saving.save(model, out, {"clips": Counter(clip.label for clip in clips), "seed": seed, "cer": cer})
     print(f"Saved the model, trained on all {len(clips)} clips, in {out}")
+
+
+def _estimate(collection: Collection, clips: Sequence[Clip], seed: int) -> Estimate | None:
+    """Print the cross-validated error, or why there is none."""
+    try:
+        folds = splits.require_folds(clips)
+        summary = cross_validate(
+            clips, cnn_cell(collection.shape), closed_form(collection.embeddings, collection.shape), seed
+        )
+    except FewsoundError as reason:
+        print(f"Too few clips to estimate the error: {reason}")
+        return None
+    cer, errors = summary.cer, sum(score.errors for score in summary.scores.values())
+    assert cer is not None
+    tested = f"{errors} of {summary.answers.total()} clips wrong in {counted(len(folds), 'fold')}"
+    estimate = f"Cross-validated error: {cer.value:.1f}% (95% interval {cer.low:.1f} to {cer.high:.1f}; {tested})"
+    print(*caveats(clips), estimate, sep="\n")
+    return cer

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from fewsound.data.clip import Clip, grouped
+from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.splits import TRAIN_ONLY
+from fewsound.errors import counted
 
 
 def class_counts(clips: Sequence[Clip]) -> str:
     counts = Counter(clip.label for clip in clips)
     if len(sizes := set(counts.values())) == 1:
-        return f"{len(counts)} classes of {sizes.pop()} clips"
+        return f"{len(counts)} classes of {counted(sizes.pop(), 'clip')}"
     return f"{len(counts)} classes: " + ", ".join(f"{label} {count}" for label, count in sorted(counts.items()))
 
 
@@ -23,3 +25,15 @@ def caveats(clips: Sequence[Clip]) -> Iterator[str]:
     if copies := [same for same in grouped(clips, "digest").values() if len(grouped(same, "fold")) > 1]:
         example = " and ".join(members[0].id for members in grouped(copies[0], "fold").values())
         yield f"Warning: scores are optimistic, as {len(copies)} recordings have copies in other folds ({example})"
+    files = grouped((clip for clip in clips if clip.segment), "audio").values()
+    if spread := [parts for parts in files if len(grouped(parts, "fold")) > 1]:
+        yield f"Warning: scores may be optimistic, as parts of one file lie in different folds ({spread[0][0].name})"
+
+
+def label_doubts(clips: Sequence[Clip]) -> Iterator[str]:
+    for copies in grouped(clips, "digest").values():
+        if len(by_label := grouped(copies, "label")) > 1:
+            yield "Warning: duplicates with different labels: " + " and ".join(c[0].name for c in by_label.values())
+    for _, spellings in groupby(sorted(classes_of(clips), key=str.casefold), str.casefold):
+        if len(alike := list(spellings)) > 1:
+            yield f"Warning: these are separate classes, though they differ only in case: {', '.join(alike)}"

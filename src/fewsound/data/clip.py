@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 
 from fewsound.errors import FewsoundError
@@ -29,10 +30,16 @@ class Clip:
     digest: str = ""
 
     @property
+    def span(self) -> tuple[float, float]:
+        """Start and end in seconds; a clip that runs to the end of its recording ends at infinity."""
+        start, end = self.segment or (0, -1)
+        return start, inf if end == -1 else end
+
+    @property
     def place(self) -> str:
         """Where a user finds the sound."""
-        start, end = self.segment or (0, -1)
-        return self.audio + (f" from {start:g} s" if start else "") + ("" if end == -1 else f" to {end:g} s")
+        start, end = self.span
+        return self.audio + (f" from {start:g} s" if start else "") + ("" if end == inf else f" to {end:g} s")
 
     @property
     def name(self) -> str:
@@ -55,6 +62,13 @@ def audio_digest(clips: Iterable[Clip]) -> str:
 
 def classes_of(clips: Iterable[Clip]) -> list[str]:
     return sorted({clip.label for clip in clips})
+
+
+def require_classes(clips: Iterable[Clip]) -> list[str]:
+    classes = classes_of(clips)
+    if len(classes) < 2:
+        raise FewsoundError(f"a classifier needs two classes or more, and these clips have {len(classes)}")
+    return classes
 
 
 def class_numbers(clips: Iterable[Clip], classes: Sequence[str]) -> list[int]:

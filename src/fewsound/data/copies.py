@@ -12,6 +12,7 @@ from fewsound.data.clip import Clip
 RATE = 4000
 SAMPLES = 2 * RATE
 SHORTEST = RATE // 25
+PERIODIC = 0.9  # a sound that matches itself this well a tenth of a second later is a hum: any two takes would match
 LIKENESS = 0.87  # repeated strikes of one drum reach 0.84, and nine in ten lossy copies pass 0.89
 
 
@@ -29,6 +30,9 @@ def likeness(first: audio.Samples, second: audio.Samples) -> float:
         return 0.0
     size = 1 << length.bit_length()
     spectra: NDArray[np.complex128] = np.fft.rfft(np.stack([first[:length], second[:length]]) * _fade(length), size)
+    repeats = np.fft.irfft(np.abs(spectra[0]) ** 2)
+    if repeats[RATE // 10 : size // 2].max(initial=0) > PERIODIC * repeats[0]:
+        return 0.0
     spectra /= np.abs(spectra) + 1e-3 * np.abs(spectra).max(1, keepdims=True)
     peak = np.abs(np.fft.irfft(spectra[0] * spectra[1].conj(), 4 * size)).max()
     return float(peak * 2 * size / np.linalg.norm(spectra, axis=1).prod())

@@ -10,6 +10,8 @@ from fewsound import audio
 from fewsound.data.clip import Clip, file_clip
 from fewsound.errors import FewsoundError, refuse_all
 
+LITTER = (".", "__MACOSX")
+
 
 def walk(root: Path) -> Iterator[Path]:
     """Every file under `root`, in a fixed order, through links, without hidden files and archive litter."""
@@ -19,9 +21,7 @@ def walk(root: Path) -> Iterator[Path]:
 
     for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
-        folders[:] = sorted(
-            name for name in folders if not name.startswith((".", "__MACOSX")) and not _loops(here, name)
-        )
+        folders[:] = sorted(name for name in folders if not name.startswith(LITTER) and not _loops(here, name))
         yield from (here / name for name in sorted(files) if not name.startswith("."))
 
 
@@ -34,10 +34,15 @@ def audio_files(root: Path) -> list[Path]:
 
 
 def passed_over(root: Path) -> str:
-    """A remark on the files in class folders that were not taken for audio; empty if there are none."""
-    others = [path.relative_to(root) for path in walk(root) if path.suffix.lower() not in audio.SUFFIXES]
-    kinds = Counter(f"{path.parts[0]}/*{path.suffix}" for path in others if len(path.parts) > 1)
-    return "not taken for audio: " + ", ".join(f"{kind} ({n})" for kind, n in kinds.items()) if kinds else ""
+    """A remark on files that were not taken for audio, and on folders without any; empty if there are none."""
+    paths = [path.relative_to(root) for path in walk(root)]
+    kinds = Counter(
+        f"{p.parts[0]}/*{p.suffix}" for p in paths if len(p.parts) > 1 and p.suffix.lower() not in audio.SUFFIXES
+    )
+    folders = {path.name for path in root.iterdir() if path.is_dir() and not path.name.startswith(LITTER)}
+    empty = sorted(folders - {path.parts[0] for path in paths if path.suffix.lower() in audio.SUFFIXES})
+    remarks = {"not taken for audio": [f"{kind} ({n})" for kind, n in kinds.items()], "folders without audio": empty}
+    return "; ".join(f"{what}: {', '.join(names)}" for what, names in remarks.items() if names)
 
 
 def by_stem(root: Path) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from fewsound import audio
 from fewsound.data.clip import Clip
-from fewsound.data.sounds import UNREADABLE, Result
+from fewsound.data.sounds import UNREADABLE
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest, fingerprint
 
@@ -54,7 +54,7 @@ def measure(clips: Sequence[Clip], cache: Cache, problems: list[str] | None = No
     return sorted((clip for clip in measured if clip.seconds > 0), key=lambda clip: clip.id)
 
 
-def progress(results: Iterable[Result], total: int) -> Iterable[Result]:
+def progress(results: Iterable[Any], total: int) -> Iterable[Any]:
     from tqdm import tqdm
 
     return tqdm(results, "reading audio", total, leave=False, unit="clip", delay=2, disable=None)

@@ -12,6 +12,8 @@ from fewsound.data.folders import walk
 from fewsound.errors import FewsoundError
 from fewsound.files import read_text
 
+COLUMNS = ("path", "label", "group", "fold", "start", "end")
+
 
 def read_rows(path: Path, required: Collection[str]) -> dict[int, dict[str, str]]:
     """Rows by line number, keyed by lower-case column name. The header is the first row with the required columns."""
@@ -47,7 +49,7 @@ def _row(path: Path, line: int, header: list[str], cells: list[str], required: C
 
 def labelled_csv(path: Path) -> list[Clip]:
     """Columns path and label; optionally group, fold, start and end. Paths count from the CSV's folder."""
-    rows = read_rows(path, ("path", "label"))
+    rows = read_rows(path, COLUMNS[:2])
     segmented = any(row.get("start") or row.get("end") for row in rows.values())
     clips = []
     for line, row in rows.items():
@@ -59,6 +61,13 @@ def labelled_csv(path: Path) -> list[Clip]:
         fold = as_key(re.sub(r"(?<=\d)[.,]0+$", "", row.get("fold", "")))  # a spreadsheet may save 1 as 1.0
         clips.append(file_clip(path.parent / name, unique, group, row["label"], fold, segment))
     return clips
+
+
+def unused_columns(path: Path) -> str:
+    """A remark on the columns of a list of clips that mean nothing here; empty if there are none."""
+    named = dict.fromkeys(name for row in read_rows(path, COLUMNS[:2]).values() for name in row)
+    unused = [name for name in named if name and name not in COLUMNS]
+    return f"columns not used: {', '.join(unused)} (those used are {', '.join(COLUMNS)})" if unused else ""
 
 
 def _segment(place: str, row: dict[str, str]) -> tuple[float, float]:

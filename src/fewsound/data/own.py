@@ -6,7 +6,7 @@ from fewsound import audio
 from fewsound.data.clip import Clip
 from fewsound.data.folders import class_folders, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
-from fewsound.data.label_table import labelled_csv
+from fewsound.data.label_table import labelled_csv, unused_columns
 from fewsound.errors import FewsoundError
 
 FORMS = "a folder of audio for each class, a CSV with path and label, or a wav.scp"
@@ -33,8 +33,8 @@ def labelled_clips(path: Path) -> list[Clip]:
 
 
 def passed_over_in(path: Path) -> str:
-    """A remark on files that were not taken for audio, if there are any."""
-    return passed_over(path) if _has_class_folders(path) else ""
+    """A remark on files, folders or columns that were not used, if there are any."""
+    return passed_over(path) if _has_class_folders(path) else unused_columns(path) if path.is_file() else ""
 
 
 def _has_class_folders(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Folds, few-shot draws and validation clips. All are functions of the clips and a seed alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
@@ -12,7 +12,7 @@ from fewsound.hashing import derive_seed, fingerprint
 
 TRAIN_ONLY = "train"  # the fold of clips that are never tested
 OWN_FOLDS = 5
-NOTHING_TO_TEST = "no clips can be held out for testing: a class needs two different recordings or groups"
+TOUCHING = 0.01  # seconds by which segments may overlap and still be apart
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,19 @@ def inner_folds(clips: Sequence[Clip]) -> list[int]:
     return [-1 if folds[clip.group] == TRAIN_ONLY else int(folds[clip.group]) - 1 for clip in renamed]
 
 
+def overlapping(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
+    """Pairs of segments of one file that overlap; enough of them to link all that do."""
+    for parts in grouped((clip for clip in clips if clip.segment), "audio").values():
+        furthest, reached = parts[0], 0.0
+        for clip in sorted(parts, key=lambda clip: clip.span):
+            if clip.span[0] < reached - TOUCHING:
+                yield [furthest, clip]
+            if clip.span[1] > reached:
+                furthest, reached = clip, clip.span[1]
+
+
 def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
-    """Groups that share a recording, byte for byte, become one."""
+    """Groups that share sound, through copies or overlapping segments, become one."""
     parent: dict[str, str] = {}
 
     def root(group: str) -> str:
@@ -102,7 +113,7 @@ def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
             group = parent[group]
         return group
 
-    for copies in grouped((clip for clip in clips if clip.digest), "digest").values():
+    for copies in (*grouped((clip for clip in clips if clip.digest), "digest").values(), *overlapping(clips)):
         first, *others = sorted({root(clip.group) for clip in copies})
         parent |= dict.fromkeys(others, first)
     return [replace(clip, group=root(clip.group)) for clip in clips]
@@ -128,6 +139,20 @@ def _deal(clips: Sequence[Clip], seed: int, count: int = OWN_FOLDS) -> dict[str,
 
 def tested_folds(clips: Iterable[Clip]) -> list[str]:
     return sorted({clip.fold for clip in clips} - {TRAIN_ONLY}, key=natural_order)
+
+
+def require_folds(clips: Sequence[Clip]) -> list[str]:
+    """The tested folds, or an error that says why there are none."""
+    if folds := tested_folds(clips):
+        return folds
+    if any(len(grouped(members, "group")) > 1 for members in grouped(_with_copies_joined(clips), "label").values()):
+        raise FewsoundError(
+            f"no clips can be held out for testing: every fold is '{TRAIN_ONLY}', or groups span classes"
+        )
+    raise FewsoundError(
+        "no clips can be held out for testing: a class needs two different recordings or groups. Copies and "
+        "overlapping segments count as one, and so do the parts of a file unless they are given groups of their own"
+    )
 
 
 def usual_training_clips(clips: Sequence[Clip]) -> float:

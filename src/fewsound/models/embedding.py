@@ -30,6 +30,9 @@ class Measures(NamedTuple):
         return cls(*embeddings[..., -len(cls._fields) :].unbind(-1))
 
 
+VIEWS = slice(-len(Measures._fields))  # the values of an embedding before its measures
+
+
 def view_sizes(shape: EncoderShape) -> list[int]:
     """The parts of an embedding: the mean and deviation of each stage, the fine spectrum, and the measures."""
     return [width for width in shape.widths for _ in range(2)] + [SPECTRUM.columns, len(Measures._fields)]
@@ -83,7 +86,8 @@ class Embedder(nn.Module):
 
     def _fine_spectrum(self, waveforms: Tensor) -> Tensor:
         """The modes of the loud part, which tell like objects apart; the stages learn to ignore them."""
-        power = self.spectrum(waveforms)
+        silent = (self.margin - SPECTRUM.length) // SPECTRUM.shift * SPECTRUM.shift
+        power = self.spectrum(waveforms[:, silent:-silent])
         power = power / power.amax((1, 2), keepdim=True).clamp_min(1e-20)
         spectrum = nn.functional.normalize((power * power.sum(2, keepdim=True)).sum(1) ** 0.25)
         return spectrum - spectrum.mean(1, keepdim=True)

@@ -33,9 +33,12 @@ class Head(nn.Module):
     def placed(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.centre) * self.scale
 
+    def _judged(self, embeddings: Tensor) -> Tensor:
+        """Digital silence scores nothing in any class, unless one class was all silence."""
+        return (Measures.of(embeddings).peak > 0) | (Measures.of(self.means[0].float()).peak.min() == 0)
+
     def scores(self, embeddings: Tensor) -> Tensor:
-        """Digital silence scores nothing in any class."""
-        audible = Measures.of(embeddings).peak[:, None] > 0
+        audible = self._judged(embeddings)[:, None]
         return (nn.functional.normalize(self.placed(embeddings)) @ self.weight.T + self.bias) * audible
 
     def forward(self, embeddings: Tensor) -> Tensor:
@@ -44,4 +47,4 @@ class Head(nn.Module):
 
     def familiarity(self, embeddings: Tensor) -> Tensor:
         distances = torch.cdist(self.placed(embeddings)[None], self.placed(self.means)).amin(0)
-        return familiarity(self.scores(embeddings), distances).where(Measures.of(embeddings).peak > 0, -torch.inf)
+        return familiarity(self.scores(embeddings), distances).where(self._judged(embeddings), -torch.inf)

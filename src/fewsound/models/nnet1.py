@@ -15,7 +15,7 @@ from fewsound.models.store import Model
 def export_nnet1(model: Model, path: Path) -> list[Path]:
     """Write the network, with splicing and normalisation inside, its classes and its fbank options."""
     if not (isinstance(model.network, Dnn) and isinstance(model.front_end, FbankOptions)):
-        raise FewsoundError(f"nnet1 can hold a dnn, and this model is an {model.network.kind}")
+        raise FewsoundError(f"nnet1 can hold a dnn, and this model is of kind {model.network.kind}")
     with replacing(path) as temporary, temporary.open("w", encoding="ascii") as file:
         file.writelines(["<Nnet>\n", *_components(model.network), "</Nnet>\n"])
     classes, conf = Path(f"{path}.classes"), Path(f"{path}.fbank.conf")

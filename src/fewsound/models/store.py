@@ -7,7 +7,7 @@ from pathlib import Path
 from fewsound.config import Config
 from fewsound.errors import FewsoundError
 from fewsound.features.options import FRONT_ENDS, FrontEnd, kind_of
-from fewsound.files import read_json, write_json
+from fewsound.files import RECORD, read_json, write_json
 from fewsound.models.cnn import Cnn
 from fewsound.models.dnn import Dnn
 from fewsound.models.envnet import EnvNet
@@ -38,7 +38,7 @@ class Model:
         description = read_json(folder / DESCRIPTION)
         if not description:
             raise FewsoundError(f"{folder} is not a model folder: it has no readable {DESCRIPTION}")
-        if not (folder / WEIGHTS).exists():
+        if (folder / RECORD).exists() and not (folder / WEIGHTS).exists():
             raise FewsoundError(f"the weights in {folder} were not kept; run stage 3 with --keep-models true")
         try:
             kind = NETWORKS[description["network"]]
@@ -46,6 +46,6 @@ class Model:
                 folder, kind.shape_type.parse(description["shape"], folder), len(description["classes"])
             )
             front_end = FRONT_ENDS[description["front_end"]].parse(description["front_end_options"], folder)
-        except (KeyError, RuntimeError) as error:
+        except (KeyError, RuntimeError, TypeError) as error:
             raise FewsoundError(f"{folder / DESCRIPTION} is incomplete or does not fit the weights: {error}") from None
         return cls(network.eval(), front_end, description["classes"])

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from fewsound.data import kaldi_dir
-from fewsound.data.caveats import caveats, class_counts
+from fewsound.data.caveats import caveats, class_counts, label_doubts
 from fewsound.data.clip import Clip, audio_digest
 from fewsound.data.inventory import Cache, measure
 from fewsound.data.splits import tested_folds, with_folds
 from fewsound.errors import FewsoundError
-from fewsound.files import read_json, write_json
+from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
 from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
-from fewsound.recipe.job import RECORD, Bench, Job
+from fewsound.recipe.job import Bench, Job
 from fewsound.recipe.options import Options
 from fewsound.recipe.provenance import provenance
 from fewsound.recipe.settings import CorpusSettings
@@ -114,7 +114,7 @@ class Dataset:
             if cache != known:
                 write_json(self.folder / CACHE, {"audio": cache})
         given = self.given or self.record.get("given")
-        remarks = [] if self.target else [class_counts(clips), *caveats(clips)]
+        remarks = [] if self.target else [class_counts(clips), *caveats(clips), *label_doubts(clips)]
         if fingerprint(clips) != source:
             remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
         record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}

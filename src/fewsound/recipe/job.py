@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from fewsound.files import read_json, write_json
+from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
 from fewsound.recipe.provenance import provenance
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
     from fewsound.training.checkpoint import Checkpoint
 
-RECORD = "record.json"
 State = Literal["done", "stale", "missing"]
 
 

@@ -112,7 +112,7 @@ class Plan:
             if fold not in self.all_folds:
                 raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
         if not self.all_folds:
-            raise FewsoundError(splits.NOTHING_TO_TEST)
+            splits.require_folds(self.target.clips)
         order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
         return [Run(cell, fold, repeat) for repeat, fold, cell in order]
 
