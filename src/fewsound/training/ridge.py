@@ -32,6 +32,7 @@ MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the sett
 DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
 SHARPNESS, SHARPNESS_GROWTH, SHARPNESS_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
 FAMILIARITY, FAMILIARITY_SPREAD, FAMILIARITY_CLIPS = 0.35, 0.2, 4
+FAMILIARITY_GAIN = 0.3  # familiarity falls short of its limit by this, divided by the clips in a class
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,9 @@ class Ridge:
         seen = familiarity(held.scores, held.distances)
         mean = (seen.sum() + FAMILIARITY) / (len(seen) + 1)
         squares = (seen - mean).square().sum() + FAMILIARITY_CLIPS * FAMILIARITY_SPREAD**2
-        threshold = float(mean) - STRANGE * math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
+        folds, usual = int(self.folds.max()) + 1, float(self.labels.bincount().median())
+        gain = FAMILIARITY_GAIN / usual / (folds - 1) if folds > 1 else 0  # the final fit has one more fold's clips
+        threshold = float(mean) + gain - STRANGE * math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
         return Choice(detail, math.exp(self._evidence(held).softmax(0) @ SHARPNESSES.log()), threshold)
 
     def fit(self, choice: Choice | None = None) -> Head:
