@@ -166,11 +166,9 @@ def as_mono(samples: ArrayLike) -> Samples:
     floats = np.asarray(array, np.float32)
     if not np.isfinite(floats).all():
         raise FewsoundError("samples hold NaN or infinite values")
-    return (
-        floats.ravel()
-        if floats.ndim == 1 or not floats.size
-        else _mix(floats if len(floats) > floats.shape[1] else floats.T)
-    )
+    if floats.ndim == 1 or not floats.size:
+        return floats.ravel()
+    return _mix(floats if len(floats) > floats.shape[1] else floats.T)
 
 
 def resample(samples: Samples, rate: float, new_rate: float) -> Samples:

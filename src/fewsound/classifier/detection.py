@@ -64,7 +64,7 @@ class Sighting(NamedTuple):
 class Detector:
     def __init__(self, model: Model) -> None:
         self.cnn, self.classes = require_cnn(model, "detection"), model.classes
-        self.usual = Measures.of(self.cnn.head.means[0].float())
+        self.usual = self.cnn.head.usual
         span = float(self.usual.span_seconds.quantile(0.75))
         self.window = round(np.clip(1.5 * span, 2, 6) * FRAMES_A_SECOND)
         self.gap = round(np.clip(0.3 * span, 0.05, 1.2) * FRAMES_A_SECOND)

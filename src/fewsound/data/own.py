@@ -18,13 +18,12 @@ def labelled_clips(path: Path) -> list[Clip]:
         raise FewsoundError(f"{path} does not exist")
     if path.suffix.lower() in audio.SUFFIXES and path.is_file():
         raise FewsoundError(f"{path} is one recording; expected {FORMS}")
-    clips = (
-        class_folders(path)
-        if _has_class_folders(path)
-        else labelled_csv(path)
-        if path.is_file()
-        else read_users_dir(path)
-    )
+    if path.is_file():
+        clips = labelled_csv(path)
+    elif _has_class_folders(path):
+        clips = class_folders(path)
+    else:
+        clips = read_users_dir(path)
     if not clips:
         raise FewsoundError(f"no clips in {path}: looked for {FORMS}")
     if not clips[0].label:
@@ -34,7 +33,9 @@ def labelled_clips(path: Path) -> list[Clip]:
 
 def passed_over_in(path: Path) -> str:
     """A remark on files, folders or columns that were not used, if there are any."""
-    return passed_over(path) if _has_class_folders(path) else unused_columns(path) if path.is_file() else ""
+    if path.is_file():
+        return unused_columns(path)
+    return passed_over(path) if _has_class_folders(path) else ""
 
 
 def _has_class_folders(path: Path) -> bool:

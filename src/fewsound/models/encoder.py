@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from fewsound.models.network import as_image
 from fewsound.models.settings import ENCODER_WEIGHTS, EncoderShape, encoder_shape
 from fewsound.models.weights import load_weights, save_weights
 
@@ -72,7 +73,7 @@ class Encoder(nn.Module):
     def maps(self, relative: Tensor) -> Iterator[tuple[Tensor, int]]:
         """The output [clips, channels, bands, steps] of each stage, and the frames in one of its steps."""
         levels = (10 * relative.log10() + self.shape.range_db) / DECIBELS_PER_UNIT - CENTRE
-        maps = levels.mT.contiguous()[..., None].permute(0, 3, 1, 2)  # channels last, which convolves fastest
+        maps = as_image(levels.mT)
         for stage, stride in zip(self.stages, self.shape.strides, strict=True):
             maps = stage(maps)
             yield maps, stride

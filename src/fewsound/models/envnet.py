@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fewsound.models.network import Network
+from fewsound.models.network import Network, as_image
 from fewsound.models.settings import EnvNetShape
 
 TEST_CROPS = 10
@@ -77,10 +77,10 @@ class EnvNet(Network):
 
     def forward(self, waveforms: Tensor) -> Tensor:
         """Logits for a batch [clips, window] of samples in [-1, 1]."""
-        x = _as_image(waveforms[:, None, :])
+        x = as_image(waveforms[:, None, :])
         for index, layer in enumerate(self.hidden):
             if index == 2:  # the learnt filters become the height of an image
-                x = _as_image(x[:, :, 0, :])
+                x = as_image(x[:, :, 0, :])
             x = layer(x)
         return self.output(x)
 
@@ -90,11 +90,6 @@ class EnvNet(Network):
         padded = nn.functional.pad(clip[:, 0], (window // 2, window - window // 2))
         step = (len(padded) - window) // (TEST_CROPS - 1)
         return self(torch.stack([padded[crop * step : crop * step + window] for crop in range(TEST_CROPS)]))
-
-
-def _as_image(planes: Tensor) -> Tensor:
-    """[batch, height, width] as one-channel images, with the channels-last strides that convolve fastest."""
-    return planes.contiguous().unsqueeze(3).permute(0, 3, 1, 2)
 
 
 def _linear(inputs: int, outputs: int) -> nn.Linear:

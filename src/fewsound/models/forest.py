@@ -27,6 +27,7 @@ class Forest(Network):
     """The nodes of all trees in one list. A leaf's children are itself."""
 
     kind, shape_type = "forest", ForestShape
+    shape: ForestShape
     roots: Tensor
     children_of: Tensor
     feature: Tensor
@@ -40,12 +41,11 @@ class Forest(Network):
         for name, size in (sizes | {"answer": [shape.nodes]}).items():
             self.register_buffer(name, torch.zeros(size, dtype=torch.int32))
         self.register_buffer("threshold", torch.zeros(shape.nodes, dtype=torch.float64))
-        self.depth = shape.depth
 
     def forward(self, statistics: Tensor) -> Tensor:
         """The share of the trees that vote for each class."""
         nodes = self.roots.expand(len(statistics), -1)
-        for _ in range(self.depth):
+        for _ in range(self.shape.depth):
             above = statistics.gather(1, self.feature[nodes].long()) > self.threshold[nodes]
             nodes = self.children_of[nodes, above.int()]
         votes = statistics.new_zeros(len(statistics), self.classes)

@@ -30,12 +30,17 @@ class Head(nn.Module):
             self.register_buffer(name, torch.zeros(shape))
         self.register_buffer("means", torch.zeros(VARIANTS, classes, size, dtype=torch.float16))
 
+    @property
+    def usual(self) -> Measures:
+        """The mean measures of each class's own clips."""
+        return Measures(*(measure.float() for measure in Measures.of(self.means[0])))
+
     def placed(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.centre) * self.scale
 
     def _judged(self, embeddings: Tensor) -> Tensor:
         """Digital silence scores nothing in any class, unless one class was all silence."""
-        return (Measures.of(embeddings).peak > 0) | (Measures.of(self.means[0].float()).peak.min() == 0)
+        return (Measures.of(embeddings).peak > 0) | (self.usual.peak.min() == 0)
 
     def scores(self, embeddings: Tensor) -> Tensor:
         audible = self._judged(embeddings)[:, None]

@@ -46,3 +46,8 @@ class Network(nn.Module):
         if pooling == "vote":  # the mean, worth less than one vote, breaks ties
             return (torch.bincount(pieces.argmax(1), minlength=len(mean)) + mean) / (len(pieces) + 1)
         return mean
+
+
+def as_image(planes: Tensor) -> Tensor:
+    """[batch, height, width] as one-channel images, with the channels-last strides that convolve fastest."""
+    return planes.contiguous().unsqueeze(3).permute(0, 3, 1, 2)

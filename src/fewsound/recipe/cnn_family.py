@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +40,7 @@ class CnnFamily(Family):
             self.shape, size = self.conf.shape, "retrained"
             self.encoder = TrainEncoder(folder / size, self.shape, self.conf.pretrain, options.seed)
         else:
-            default = Settings.load(options.root, options.recipe, None).cnn
+            default = Settings.load(options.root, options.recipe, None).cnn if options.config else self.conf
             if (self.conf.shape, self.conf.pretrain) != (default.shape, default.pretrain):
                 raise FewsoundError(
                     "cnn.shape and cnn.pretrain are the settings of a new encoder: add --encoder retrain"
@@ -50,12 +49,16 @@ class CnnFamily(Family):
             self.shape, self.encoder = encoder_shape(given), CopyEncoder(folder / size, given)
         self.sizes = [(size, CNN_STAGES, self.shape.channels[-1])]
         self._embeds: list[Embed] = []
+        self._embedded: dict[str, torch.Tensor] = {}
 
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         return [self.encoder]
 
-    def caches(self, job: FineTune) -> Sequence[Job]:
-        if self.is_closed_form(job) and not self._embeds:
+    def caches(self, job: FineTune) -> Sequence[Embed]:
+        """The embeddings by the pre-trained encoder, for each run that starts from it."""
+        if not job.needs:
+            return []
+        if not self._embeds:
             folder = self.encoder.folder.with_name(f"{self.encoder.folder.name}_embeddings")
             self._embeds = [Embed(folder / shard.folder.name, [self.encoder], shard) for shard in job.features.shards]
         return self._embeds
@@ -64,14 +67,11 @@ class CnnFamily(Family):
         """Whether the run needs nothing but the cached embeddings."""
         return bool(job.needs) and job.trial.cell.frozen == CNN_STAGES
 
-    @cached_property
-    def _embedded(self) -> dict[str, torch.Tensor]:
-        return {key: vector for job in self._embeds for key, vector in job.read().items()}
-
     def embeddings(self, job: FineTune, clips: Sequence[Clip]) -> torch.Tensor:
         import torch
 
-        self.caches(job)
+        if not self._embedded:
+            self._embedded = {key: vector for cache in self.caches(job) for key, vector in cache.read().items()}
         return torch.stack([self._embedded[clip.id] for clip in clips])
 
     def settings(self, job: FineTune) -> dict[str, Any]:
@@ -96,11 +96,8 @@ class CnnFamily(Family):
 
         if not self.is_closed_form(job):
             return super().posteriors(job, clips, bench)
-        return (
-            load_head(job.folder, self.shape, len(job.draw.classes))(self.embeddings(job, clips)[:, 0])
-            .softmax(1)
-            .tolist()
-        )
+        head = load_head(job.folder, self.shape, len(job.draw.classes))
+        return head(self.embeddings(job, clips)[:, 0]).softmax(1).tolist()
 
     def fit(self, job: FineTune, bench: Bench) -> tuple[Cnn, History]:
         """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
@@ -116,20 +113,18 @@ class CnnFamily(Family):
 
         clips, frozen, history = job.draw.train, job.trial.cell.frozen, []
         sounds = [rows.whole().read()[:, 0] for rows in job.features.rows(clips)]
-
-        def ridge() -> Ridge:
-            return Ridge(torch.stack([embed_variants(embedder, sound) for sound in sounds]), clips, self.shape)
-
+        tuned = frozen < CNN_STAGES
+        choice = Ridge(self.embeddings(job, clips), clips, self.shape).choose() if job.needs and tuned else None
         with seeded(job.seed, "weights"):
             encoder = Encoder.load(self.encoder.folder) if job.needs else Encoder(self.shape).eval()
             embedder = Embedder(encoder).to(bench.device)
-            choice = ridge().choose() if job.needs and frozen < CNN_STAGES else None
-            if frozen < CNN_STAGES:
+            if tuned:
                 labels = class_numbers(clips, job.draw.classes)
                 tuner = Tuner(encoder, list(map(torch.from_numpy, sounds)), labels, self.conf.finetune, frozen)
                 history = tuner.train(job.seed)
         encoder.load_state_dict(encoder.stored())
-        return Cnn(embedder, ridge().fit(choice)), history
+        variants = torch.stack([embed_variants(embedder, sound) for sound in sounds])
+        return Cnn(embedder, Ridge(variants, clips, self.shape).fit(choice)), history
 
     def workload(self, job: FineTune) -> Workload | None:
         frozen, settings = job.trial.cell.frozen, self.conf.finetune

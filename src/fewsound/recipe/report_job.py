@@ -71,10 +71,8 @@ class MakeReport(Job):
         sizes = [s for s in scored if replace(s.cell, shots=scored[0].cell.shots) == scored[0].cell]
         *fewer, main = sorted(sizes, key=lambda summary: inf if summary.cell.shots == "all" else summary.cell.shots)
         job = plan.models[next(run for run in self.scorers if run.cell == main.cell)]
-        clips = [
-            clip if clip.fold in {fold for fold, _ in main.scores} else replace(clip, fold=TRAIN_ONLY)
-            for clip in plan.target.clips
-        ]
+        folds = {fold for fold, _ in main.scores}
+        clips = [clip if clip.fold in folds else replace(clip, fold=TRAIN_ONLY) for clip in plan.target.clips]
         if (
             not fewer
             and main.cell.shots == "all"

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from fewsound import audio
-from fewsound.data.clip import Clip, grouped
+from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.splits import usual_training_clips
 from fewsound.models.settings import CNN_RATE
 from fewsound.report.blocks import Gallery, Matrix, Mistake, Picture, Table, interval
@@ -55,7 +55,7 @@ class Diagnosis:
         return Table("recall", f"Recall by class: {self.method}", header, rows, "Summed over folds and repeats.")
 
     def matrix(self) -> Matrix:
-        labels = sorted(grouped(self.clips, "label"))
+        labels = classes_of(self.clips)
         counts = [[self.summary.answers[label, predicted] for predicted in labels] for label in labels]
         return Matrix(f"Confusion matrix: {self.method}", labels, counts)
 

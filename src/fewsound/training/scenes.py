@@ -26,7 +26,7 @@ class Scenes:
     def __init__(self, fbank: FbankOptions, settings: ContrastiveSettings, seed: int, device: torch.device) -> None:
         self.fbank, self.settings, self.seed, self.device = fbank, settings, seed, device
         self.order = [voice for voice, share in settings.voices.items() for _ in range(share)]
-        self.chunks = max(1, settings.pool // settings.chunk)
+        self.chunks = settings.pool // settings.chunk
         shape = (self.chunks * settings.chunk, self.TAKES, SAMPLES // fbank.shift, fbank.columns)
         self.pool = torch.empty(shape, dtype=torch.bfloat16, device=device)
         self.rendered = 0

@@ -14,7 +14,7 @@ class Knobs:
     """
 
     def __init__(self, patches: int, takes: int, spread: float, generator: torch.Generator) -> None:
-        self.patches, self.takes, self.spread, self.generator = patches, takes, spread, generator
+        self.takes, self.spread, self.generator = takes, spread, generator
         self.device = generator.device
         self.rows = patches * takes
         self.named: dict[str, Tensor] = {}
@@ -44,6 +44,4 @@ class Knobs:
 
     def sometimes(self, name: str, probability: float, low: float, high: float) -> Tensor:
         """An amount that is 0 in the other patches."""
-        on, amount = self.chance(name, probability), self.linear(name, low, high)
-        self.named[name] = on * (0.3 + 0.7 * self.named[name])
-        return on * amount
+        return self.chance(name, probability) * self.linear(name, low, high)
