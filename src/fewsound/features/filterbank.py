@@ -1,7 +1,7 @@
 """Kaldi's log-mel filterbank, vectorised in torch."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from fewsound.features.options import FbankOptions
 EPSILON = torch.finfo(torch.float32).eps
 CPU_BLOCK = 1 << 17  # samples transformed at a time, so that the intermediates stay in cache
 GPU_BLOCK = 1 << 24
+BAND_GROUP = 16
+NOISE_SAMPLES = 1 << 20
 
 
 def fbank(samples: ArrayLike, rate: float, **options: Any) -> NDArray[np.float32]:
@@ -36,6 +38,7 @@ class Filterbank:
         self.options = options
         self.window = _window(options) * audio.FULL_SCALE
         self.mel = _mel_weights(options)
+        self.groups = [_nonzero_rows(weights) for weights in self.mel.split(BAND_GROUP, 1)]
 
     def __call__(self, waveforms: Tensor, generator: torch.Generator | None = None) -> Tensor:
         frames = self._frames(waveforms)
@@ -65,8 +68,7 @@ class Filterbank:
     def _transform(self, frames: Tensor, padded: Tensor, generator: torch.Generator | None) -> Tensor:
         options = self.options
         if options.dither:
-            noise = torch.randn(frames.shape, generator=generator, device=frames.device)
-            frames = torch.add(frames, noise, alpha=options.dither / audio.FULL_SCALE, out=noise)
+            frames = torch.add(frames, _noise_like(frames, generator), alpha=options.dither / audio.FULL_SCALE)
         if options.remove_dc_offset:
             frames = frames - frames.mean(-1, keepdim=True)
         shaped = padded[..., : options.length]
@@ -75,7 +77,7 @@ class Filterbank:
         shaped.mul_(self.window.to(frames.device))
         squares = torch.view_as_real(torch.fft.rfft(padded)).square_()
         power = squares[..., 0] + squares[..., 1]
-        bands = (power if options.use_power else power.sqrt_()) @ self.mel.to(frames.device)
+        bands = self._bands(power if options.use_power else power.sqrt_())
         if options.use_log_fbank:
             bands.clamp_min_(EPSILON).log_()
         if not options.use_energy:
@@ -83,6 +85,32 @@ class Filterbank:
         energy = (frames * audio.FULL_SCALE if options.raw_energy else shaped).square().sum(-1, keepdim=True)
         energy = energy.clamp_min(max(EPSILON, options.energy_floor)).log()
         return torch.cat([bands, energy] if options.htk_compat else [energy, bands], -1)
+
+    def _bands(self, spectra: Tensor) -> Tensor:
+        """Neighbouring triangles cover few bins, so a CPU skips the zeros of the whole matrix."""
+        if torch.compiler.is_exporting() or not spectra.is_cpu:
+            return spectra @ self.mel.to(spectra.device)
+        return torch.cat([spectra[..., bins] @ weights for bins, weights in self.groups], -1)
+
+
+def _nonzero_rows(weights: Tensor) -> tuple[slice, Tensor]:
+    used = weights.any(1).nonzero()
+    rows = slice(int(used[0]), int(used[-1]) + 1)
+    return rows, weights[rows].contiguous()
+
+
+@cache
+def _noise() -> Tensor:
+    return torch.randn(NOISE_SAMPLES, generator=torch.Generator().manual_seed(0))
+
+
+def _noise_like(frames: Tensor, generator: torch.Generator | None) -> Tensor:
+    """Gaussian noise from a random place in a table: drawing it afresh would cost as much as all the rest."""
+    count = frames.numel()
+    if not frames.is_cpu or 2 * count > NOISE_SAMPLES:
+        return torch.randn(frames.shape, generator=generator, device=frames.device)
+    start = int(torch.randint(NOISE_SAMPLES - count, (), generator=generator))
+    return _noise()[start : start + count].view(frames.shape)
 
 
 @lru_cache(maxsize=16)
