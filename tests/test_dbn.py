@@ -12,7 +12,7 @@ from fewsound.models.dnn import Dnn
 from fewsound.models.settings import DnnShape
 from fewsound.training.backprop import Backprop
 from fewsound.training.newbob import next_rate
-from fewsound.training.rbm import Rbm
+from fewsound.training.rbm import Rbm, coin_flips
 
 CPU = torch.device("cpu")
 
@@ -79,7 +79,7 @@ def test_the_fused_update_equals_cd1_written_plainly(gaussian):
     for _ in range(3):
         weight, hidden_bias, visible_bias = parameters
         positive = (data @ weight.T + hidden_bias).sigmoid()
-        sample = (torch.rand(positive.shape, generator=generator) < positive).float()
+        sample = coin_flips(positive.T, generator).T
         again = sample @ weight + visible_bias
         again = again if gaussian else again.sigmoid()
         negative = (again @ weight.T + hidden_bias).sigmoid()
@@ -89,6 +89,12 @@ def test_the_fused_update_equals_cd1_written_plainly(gaussian):
         parameters = [p + v for p, v in zip(parameters, velocities, strict=True)]
         rbm.step(data)
     torch.testing.assert_close(rbm.parameters, parameters)
+
+
+def test_coins_fall_as_their_chances_say(device):
+    chances = torch.tensor([0, 0.001, 0.3, 0.999, 1], device=device)
+    flips = coin_flips(chances[:, None].expand(5, 200_001), torch.Generator(device).manual_seed(0))
+    assert ((flips.mean(1) - chances).abs() <= 4 * (chances * (1 - chances) / 200_001).sqrt()).all()
 
 
 def test_the_guard_survives_a_rate_that_would_explode():

@@ -1,4 +1,4 @@
-"""The matrix products of the RBM and the DNN, through the faster of torch's two CPU libraries.
+"""Large matrix products, through the faster of torch's two CPU libraries.
 
 torch multiplies with MKL, which does not use AVX-512 on AMD processors. oneDNN does, and is twice as fast there.
 """
@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 _CPU = torch.cpu.get_capabilities()
-USE_ONEDNN = bool(
-    _CPU.get("avx512_f") and _CPU.get("sse4a") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-)  # SSE4a: AMD
+_AMD_AVX512 = _CPU.get("avx512_f") and _CPU.get("sse4a")
+USE_ONEDNN = bool(_AMD_AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -17,6 +16,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if USE_ONEDNN and x.is_cpu and not (x.requires_grad or weight.requires_grad):  # it has no autograd formula
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return torch.nn.functional.linear(x, weight, bias)
+
+
+def gram(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right, as a contiguous matrix."""
+    return linear(left.T, right.T)
 
 
 def accumulate(total: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float) -> None:

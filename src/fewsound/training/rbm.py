@@ -22,6 +22,13 @@ EXPLOSION = 2.0  # the most that a reconstruction's size may exceed the data's
 PARAMETERS = ("weight", "hidden_bias", "visible_bias")
 
 
+def coin_flips(chances: Tensor, generator: torch.Generator) -> Tensor:
+    """Ones and zeros. Drawing runs on one thread, so each flip takes only 16 random bits."""
+    words = chances.new_empty(-(-chances.numel() // 4), dtype=torch.int64).random_(-(2**63), None, generator=generator)
+    steps = words.view(torch.uint16)[: chances.numel()].view(chances.shape)
+    return steps.float().add_(0.5).mul_(2**-16).lt_(chances)
+
+
 class Rbm:
     """Sits on the fixed layers `below`. With none, its visible units are Gaussian; otherwise Bernoulli."""
 
@@ -39,12 +46,12 @@ class Rbm:
         self.state: dict[str, Any] = {"rate": settings.gaussian_rate if self.gaussian else settings.rate, "history": []}
         self.momentum = settings.momentum
         self.generator = torch.Generator(device)
-        # The data's batch lies above the reconstruction's, so that one product gives the whole gradient.
+        # The data's batch lies beside the reconstruction's, so that one product gives the whole gradient.
+        # A hidden unit has a row, as in the weights, so that each thread keeps working on the same units.
         self._visible = torch.empty(2 * settings.batch, visible, device=device)
-        self._hidden = torch.empty(2 * settings.batch, hidden, device=device)
-        self._sample = torch.empty(settings.batch, hidden, device=device)
+        self._hidden = torch.empty(hidden, 2 * settings.batch, device=device)
         self._signs = torch.tensor([1.0, -1.0], device=device).repeat_interleave(settings.batch)
-        self._views = (*self._visible.chunk(2), *self._hidden.chunk(2))
+        self._views = (*self._visible.chunk(2), *self._hidden.chunk(2, 1))
 
     def reseed(self, seed: int) -> None:
         self.generator.manual_seed(seed)
@@ -53,25 +60,27 @@ class Rbm:
         """One update; returns the mean squared error of the reconstruction."""
         data, reconstruction, positive, negative = self._views
         data.copy_(propagate(frames, self.below))
-        torch.sigmoid(linear(data, self.weight, self.hidden_bias), out=positive)
-        sample = self._sample.uniform_(generator=self.generator).lt_(positive)
-        reconstruction.copy_(linear(sample, self.weight.T, self.visible_bias))
+        sample = coin_flips(self._activate(data, positive), self.generator)
+        reconstruction.copy_(linear(sample.T, self.weight.T, self.visible_bias))
         if not self.gaussian:
             reconstruction.sigmoid_()
         error = torch.nn.functional.mse_loss(reconstruction, data)[None]
         if self.gaussian and self._exploding():
             return error
-        torch.sigmoid(linear(reconstruction, self.weight, self.hidden_bias), out=negative).neg_()
+        self._activate(reconstruction, negative).neg_()
 
         rate, (weight_step, hidden_step, visible_step) = self.state["rate"], self.velocities
         blend = {"beta": self.momentum, "alpha": rate / len(data)}
-        accumulate(weight_step, self._hidden, self._visible, **blend)
+        accumulate(weight_step, self._hidden.T, self._visible, **blend)
         weight_step.add_(self.weight, alpha=-rate * self.settings.weight_decay)
-        hidden_step.addmv_(sample.add_(negative).T, self._signs[: len(data)], **blend)  # PDNN counts samples here
+        hidden_step.addmv_(sample.add_(negative), self._signs[: len(data)], **blend)  # PDNN counts samples here
         visible_step.addmv_(self._visible.T, self._signs, **blend)
         for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
             parameter.add_(velocity)
         return error
+
+    def _activate(self, visible: Tensor, out: Tensor) -> Tensor:
+        return torch.sigmoid(linear(self.weight, visible).add_(self.hidden_bias[:, None]), out=out)
 
     def _exploding(self) -> bool:
         """Kaldi's guard: shrink a model whose reconstruction outgrows the data, slow down, and skip the update."""
