@@ -41,6 +41,8 @@ def view_sizes(shape: EncoderShape) -> list[int]:
 class Embedder(nn.Module):
     """Gain changes nothing but the measures, and surrounding digital silence changes nothing at all."""
 
+    circle: Tensor
+
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder, shape, fbank = encoder, encoder.shape, encoder.shape.fbank
@@ -48,6 +50,9 @@ class Embedder(nn.Module):
         self.period = shape.strides[-1] * fbank.shift
         self.margin = (shape.reach + NEAR) * fbank.shift + fbank.length
         self.size = sum(view_sizes(shape))
+        self.folded = encoder.folded()
+        angles = torch.arange(self.period) * (math.tau / self.period)
+        self.register_buffer("circle", torch.stack([angles.sin(), angles.cos()], 1))
         self.frame_seconds = fbank.shift / CNN_RATE
 
     def forward(self, waveforms: Tensor) -> Tensor:
@@ -62,7 +67,7 @@ class Embedder(nn.Module):
         heard = nn.functional.max_pool1d(heard[:, None], 2 * NEAR + 1, 1, NEAR)[:, 0]
         views = [
             view.sqrt()
-            for maps, stride in self.encoder.maps(relative)
+            for maps, stride in self.folded.maps(relative)
             for view in statistics(maps, attention(energy, stride) * heard[:, ::stride])
         ]
         passed = loud.cumsum(1)
@@ -76,11 +81,11 @@ class Embedder(nn.Module):
 
         Without this, the strides would make a short sound's embedding depend on when it starts.
         """
-        angles = torch.arange(waveforms.shape[1], device=waveforms.device) % self.period * (math.tau / self.period)
-        weights = waveforms.square().square()
-        angle = torch.atan2((weights * angles.sin()).sum(1), (weights * angles.cos()).sum(1) + 1e-20)
-        places = (angle[:, None] * (self.period / math.tau)).round().long() + self.period
         padded = nn.functional.pad(waveforms, (self.margin + self.period,) * 2)
+        weights = padded[:, self.margin + self.period :].square().square().unfold(1, self.period, self.period)
+        sine, cosine = (weights.sum(1) @ self.circle).unbind(1)
+        angle = torch.atan2(sine, cosine + 1e-20)
+        places = (angle[:, None] * (self.period / math.tau)).round().long() + self.period
         starts = (places + self.margin + self.period // 2) % self.period
         return padded.gather(1, starts + torch.arange(padded.shape[1] - self.period, device=padded.device))
 

@@ -1,6 +1,8 @@
 """The convolutional stages of the cnn, which turn a mel spectrogram into pooled statistics."""
 
 from collections.abc import Iterator
+from copy import deepcopy
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -23,6 +25,25 @@ class Residual(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.norm(self.conv(maps)).add_(maps).relu_()
+
+
+class Folded(nn.Module):
+    """A convolution with its batch norm folded in. torch would leave oneDNN aside for one clip, at twice the cost."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        fused = nn.utils.fuse_conv_bn_eval(conv, norm).state_dict()
+        self.register_buffer("weight", fused["weight"].contiguous(memory_format=torch.channels_last))
+        self.register_buffer("bias", fused["bias"])
+        self.stride, self.padding = conv.stride, [size // 2 for size in conv.kernel_size]
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cpu and torch.backends.mkldnn.is_available() and not torch.compiler.is_exporting():
+            return torch.mkldnn_convolution(maps, self.weight, self.bias, self.padding, self.stride, (1, 1), 1)
+        return nn.functional.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
 
 
 class JoinBands(nn.Module):
@@ -66,6 +87,16 @@ class Encoder(nn.Module):
         encoder.load_state_dict(load_weights(folder, ENCODER_WEIGHTS))
         return encoder.eval()
 
+    def folded(self) -> "Encoder":
+        """A copy that only runs forward, and does so faster."""
+        copy = deepcopy(self).eval()
+        for parent in list(copy.modules()):
+            for (name, conv), (following, norm) in pairwise(list(parent.named_children())):
+                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                    parent.add_module(name, Folded(conv, norm))
+                    parent.add_module(following, nn.Identity())
+        return copy
+
     def relative(self, power: Tensor) -> Tensor:
         """Mel power [clips, frames, bands] as a share of each clip's peak, over a floor."""
         return power / power.amax((1, 2), keepdim=True).clamp_min(1e-20) + 10 ** (-self.shape.range_db / 10)
@@ -97,7 +128,7 @@ def attention(energy: Tensor, stride: int) -> Tensor:
 def statistics(maps: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The weighted mean and deviation over time of each channel in each band: two of [clips, bands x channels]."""
     values = maps.permute(0, 2, 3, 1)
-    weights = (weights / weights.sum(1, keepdim=True))[:, None, :, None].to(values.dtype)
-    mean = (values * weights).sum(2, keepdim=True)
-    variance = ((values - mean).square() * weights).sum(2)
+    weights = (weights / weights.sum(1, keepdim=True))[:, None, None].to(values.dtype)
+    mean = weights @ values
+    variance = weights @ (values - mean).square()
     return mean.flatten(1).float(), (variance.flatten(1).float() + 1e-5).sqrt()

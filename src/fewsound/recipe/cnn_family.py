@@ -117,12 +117,13 @@ class CnnFamily(Family):
         choice = Ridge(self.embeddings(job, clips), clips, self.shape).choose() if job.needs and tuned else None
         with seeded(job.seed, "weights"):
             encoder = Encoder.load(self.encoder.folder) if job.needs else Encoder(self.shape).eval()
-            embedder = Embedder(encoder).to(bench.device)
+            encoder.to(bench.device)
             if tuned:
                 labels = class_numbers(clips, job.draw.classes)
                 tuner = Tuner(encoder, list(map(torch.from_numpy, sounds)), labels, self.conf.finetune, frozen)
                 history = tuner.train(job.seed)
         encoder.load_state_dict(encoder.stored())
+        embedder = Embedder(encoder).to(bench.device)
         variants = torch.stack([embed_variants(embedder, sound) for sound in sounds])
         return Cnn(embedder, Ridge(variants, clips, self.shape).fit(choice)), history
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import inner_folds
 from fewsound.models.embedding import Measures, view_sizes
 from fewsound.models.head import Head, familiarity
+from fewsound.models.products import gram, linear
 from fewsound.models.settings import EncoderShape
 from fewsound.training.variants import WEIGHTS
 
@@ -55,17 +57,20 @@ class Ridge:
 
     def __init__(self, variants: Tensor, clips: Sequence[Clip], shape: EncoderShape) -> None:
         self.variants, self.embeddings, self.sizes = variants, variants[:, 0], torch.tensor(view_sizes(shape))
-        self.labels, self.folds = (
-            torch.tensor(class_numbers(clips, classes_of(clips))),
-            torch.tensor(inner_folds(clips)),
-        )
+        self.labels = torch.tensor(class_numbers(clips, classes_of(clips)))
+        self.folds = torch.tensor(inner_folds(clips))
         self.classes = int(self.labels.max()) + 1
         self.centre = self.embeddings.mean(0)
-        centred = self.embeddings - self.centre
-        variances = centred.square().mean(0).split(view_sizes(shape))
+        variances = (self.embeddings - self.centre).square_().mean(0).split(view_sizes(shape))
         self.units = torch.stack([view.sum() for view in variances]).clamp_min(1e-8).rsqrt()
+        self.sampled = self._thinned(MOST_HELD_OUT)
+
+    @cached_property
+    def _products(self) -> list[Tensor]:
+        """Between the sampled clips, in the coarse views and in the fine ones."""
+        centred = self.embeddings[self.sampled] - self.centre
         scales = [self._scale(views) for views in (COARSE_VIEWS, FINE_VIEWS)]
-        self.coarse, self.fine = ((part := centred[:, scale > 0] * scale[scale > 0]) @ part.T for scale in scales)
+        return [linear(part := centred[:, scale > 0] * scale[scale > 0], part) for scale in scales]
 
     def _scale(self, views: Tensor) -> Tensor:
         return (self.units * views.sqrt()).repeat_interleave(self.sizes)
@@ -80,6 +85,15 @@ class Ridge:
         """The coefficient of each row for each class."""
         return torch.linalg.solve(cosines + (_at(detail, PENALTIES) / weights).diag(), self._members(labels))
 
+    def _weights(self, rows: Tensor, labels: Tensor, weights: Tensor, detail: float) -> Tensor:
+        """[classes, values], from the smaller of two equal systems, so that time grows linearly with many rows."""
+        if len(rows) <= rows.shape[1]:
+            return gram(self._solve(linear(rows, rows), labels, weights, detail), rows)
+        weighted = rows * weights[:, None]
+        scatter = gram(weighted, rows)
+        scatter.diagonal().add_(_at(detail, PENALTIES))
+        return torch.linalg.solve(scatter, gram(weighted, self._members(labels))).T
+
     def _bias(self, labels: Tensor) -> Tensor:
         """A class with fewer clips than the others covers less of its own ground, and would lose ties to them."""
         scarcity = 1 / labels.bincount(minlength=self.classes).clamp_min(1)
@@ -92,20 +106,21 @@ class Ridge:
         return (reached.diff(dim=0, prepend=0 * reached[:1]) > 0).any(1)
 
     def _splits(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Training and held-out clips of each fold."""
-        used = self._thinned(MOST_HELD_OUT)
-        for fold in self.folds[self.folds >= 0].unique():
-            train = (used & (self.folds != fold)).nonzero()[:, 0]
-            held = (used & (self.folds == fold) & torch.isin(self.labels, self.labels[train])).nonzero()[:, 0]
+        """Training and held-out clips of each fold, numbered among the sampled ones."""
+        folds, labels = self.folds[self.sampled], self.labels[self.sampled]
+        for fold in folds[folds >= 0].unique():
+            train = (folds != fold).nonzero()[:, 0]
+            held = ((folds == fold) & torch.isin(labels, labels[train])).nonzero()[:, 0]
             if len(held):
                 yield train, held
 
     def _held_out(self, detail: float) -> HeldOut:
         """Each fold is centred anew: a centre that holds the held-out clips would give their classes away."""
-        products = torch.lerp(self.coarse, self.fine, _at(detail, FINE_SHARES))
+        (coarse, fine), sampled = self._products, self.labels[self.sampled]
+        products = torch.lerp(coarse, fine, _at(detail, FINE_SHARES))
         parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0])]
         for train, held in self._splits():
-            labels, columns = self.labels[train], products[:, train]
+            labels, columns = sampled[train], products[:, train]
             towards = columns.mean(1)
             own = towards[train].mean()
             lengths = (products.diag() - 2 * towards + own).clamp_min(1e-8).sqrt()
@@ -113,13 +128,15 @@ class Ridge:
             means = self._averaging(labels)
             squares = products.diag()[held, None] - 2 * columns[held] @ means + (columns[train] @ means * means).sum(0)
             scores = cosines[held] @ self._solve(cosines[train], labels, _balance(labels), detail)
-            parts.append(HeldOut(scores + self._bias(labels), squares.relu().sqrt(), self.labels[held]))
+            parts.append(HeldOut(scores + self._bias(labels), squares.relu().sqrt(), sampled[held]))
         return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
     def _evidence(self, held: HeldOut) -> Tensor:
         """The log posterior of each sharpness. As in Platt's method, a perfect record leaves room for an error."""
-        logs, count = (SHARPNESSES[:, None, None] * held.scores).log_softmax(2), len(held.labels)
-        fit = torch.lerp(logs[:, torch.arange(count), held.labels].sum(1), logs.mean(2).sum(1), 0.3 / (count + 2))
+        right, mean = held.scores.gather(1, held.labels[:, None]).sum(), held.scores.mean(1).sum()
+        parts = SHARPNESSES.split(max(1, 2**24 // max(1, held.scores.numel())))
+        totals = torch.cat([(part[:, None, None] * held.scores).logsumexp(2).sum(1) for part in parts])
+        fit = SHARPNESSES * torch.lerp(right, mean, 0.3 / (len(held.labels) + 2)) - totals
         expected = SHARPNESS * self.classes**SHARPNESS_GROWTH
         return fit - 0.5 * ((SHARPNESSES / expected).log() / SHARPNESS_SPREAD) ** 2
 
@@ -146,7 +163,7 @@ class Ridge:
         clips, kinds = used.nonzero().T
         weights = _balance(self.labels)[clips] * torch.tensor(WEIGHTS)[kinds]
         rows = torch.nn.functional.normalize(head.placed(self.variants[used]))
-        head.weight = self._solve(rows @ rows.T, self.labels[clips], weights, choice.detail).T @ rows
+        head.weight = self._weights(rows, self.labels[clips], weights, choice.detail)
         head.bias = self._bias(self.labels)
         head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
         head.sharpness, head.threshold = torch.tensor(choice.sharpness), torch.tensor(choice.threshold)
