@@ -9,9 +9,9 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
 # Defaults. The empty ones come from conf/.
 recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config=''
 pretrain='' model='' encoder=shipped layers='' units='' freeze='' shots=all repeats=1 folds='' seed=0
-keep_models=false nj='' cmd=$train_cmd device=auto dry_run=false
+skip_bad=false allow_leaks=false keep_models=false nj='' nproc=1 cmd=$train_cmd device=auto dry_run=false
 options=(recipe stage stop_stage work corpus data speech config pretrain model encoder layers units freeze
-  shots repeats folds seed keep_models nj cmd device dry_run)
+  shots repeats folds seed skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
 
 usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
        egs/CORPUS/run.sh [options]  rwcp, esc10, esc50 or urbansound8k
@@ -35,9 +35,12 @@ A quoted list runs every combination.
   --folds "1 2"               folds to test on (every one)
   --seed N                    of splits, draws and training (0)
   --config FILE               YAML that replaces settings in conf/, such as conf/envnet2-cpu.yaml
+  --skip-bad                  leave out, and list, clips that cannot be read
+  --allow-leaks               score your folds although they share a recording or group
   --keep-models               keep the weights of every run, however large
-  --nj N                      parallel jobs (one per core, up to 4; 1 on a GPU)
-  --cmd CMD                   local, or a Kaldi launcher such as run.pl (see cmd.sh)
+  --nj N                      parallel jobs (one per core, up to 4 in training; 1 on a GPU)
+  --nproc N                   processes or GPUs that share the pre-training of an EnvNet or encoder (1)
+  --cmd CMD                   local, slurm, or a Kaldi launcher such as run.pl (see cmd.sh)
   --device D                  auto, cpu, cuda or cuda:N (auto)
   --dry-run                   list the jobs, and run nothing'
 
@@ -48,6 +51,7 @@ if [[ -z $recipe ]]; then
   if [[ -n $data ]]; then recipe=own; else recipe=demo; fi
 fi
 work=${work:-$root/egs/$recipe}
+if [[ $work == \~/* ]]; then work=$HOME/${work:2}; fi
 if [[ -n $config && ! -e $config && -e $root/$config ]]; then config=$root/$config; fi
 
 # shellcheck source=path.sh
@@ -55,7 +59,8 @@ if [[ -n $config && ! -e $config && -e $root/$config ]]; then config=$root/$conf
 arguments=("root=$root")
 for name in "${options[@]}"; do arguments+=("$name=${!name}"); done
 
-step() { python "$root/steps/$1.py" "${arguments[@]}"; }
+export FEWSOUND_RUN=$$ OPENBLAS_NUM_THREADS=1 # the workers share out the cores themselves
+step() { "${FEWSOUND_VENV:-$root/.venv}/bin/python" "$root/steps/$1.py" "${arguments[@]}"; }
 
 run_stage() {
   if ((10#$stage <= $1 && $1 <= 10#$stop_stage)); then
@@ -68,6 +73,8 @@ run_stage() {
 [[ $dry_run =~ ^(true|false)$ ]] || refuse_option "--dry-run takes true or false"
 step preflight
 if [[ $dry_run == true ]]; then exit 0; fi
+mkdir -p -- "$work/exp"
+exec 9>>"$work/exp/.lock" # the first step locks it, for as long as this script runs
 
 run_stage 0 "data and splits" prepare_data
 run_stage 1 "features" make_features

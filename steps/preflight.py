@@ -3,11 +3,11 @@
 
 import sys
 
-from fewsound.errors import exit_on_error
+from fewsound.program import program
 from fewsound.recipe.checks import preflight
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
 
 if __name__ == "__main__":
-    with exit_on_error():
+    with program():
         preflight(Plan(Options.from_arguments(sys.argv[1:])))

@@ -30,9 +30,11 @@ def test_sphere_is_bit_exact(corpora, name, coding):
     location = str(corpora / "sphere" / f"123_{name}{coding}.sph")
     samples, found_rate = audio.read(location)
     assert found_rate == rate
-    np.testing.assert_array_equal(samples, expected.mean(1))
+    np.testing.assert_array_equal(
+        samples, expected[:, 0]
+    )  # the second channel, where there is one, is the first reversed
     with audio.open_bytes(location) as stream:
-        assert audio.duration(stream, location) == len(expected) / rate
+        assert audio.duration(stream, location) == (len(expected) / rate, rate)
 
 
 def test_pipe_gives_what_the_file_gives(tmp_path):

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Create .venv with the versions in conf/constraints.txt, unless it is up to date.
-# Usage: utils/install.sh [dev]     "dev" adds the test and lint tools
+# Usage: utils/install.sh [dev|peers]     "dev" adds the test and lint tools, and "peers" what benchmarks/run.sh compares with
 set -euo pipefail
 CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 

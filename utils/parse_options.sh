@@ -4,8 +4,15 @@
 # Values are never evaluated.
 
 refuse_option() {
-  echo "error: $1; see --help" >&2
+  echo "error: $1 (see --help)" >&2
   exit 2
+}
+
+# shellcheck disable=SC2154  # options belongs to the caller
+nearest_option() {
+  python3 -I -c 'import difflib, sys
+for name in difflib.get_close_matches(sys.argv[1].lower(), sys.argv[2:], 1):
+    print(". Did you mean --" + name.replace("_", "-") + "?")' "$1" "${options[@]}" 2>/dev/null || true
 }
 
 # shellcheck disable=SC2154  # options and usage belong to the caller
@@ -20,8 +27,8 @@ parse_options() {
       exit 0
     elif [[ $1 != --* ]]; then
       refuse_option "unexpected argument '$1' (a list needs quotes, as in --pretrain \"none self\")"
-    elif [[ ! $name =~ ^[a-z_]+$ || " ${options[*]} " != *" $name "* ]]; then
-      refuse_option "unknown option $option"
+    elif [[ $name == *" "* || " ${options[*]} " != *" $name "* ]]; then
+      refuse_option "unknown option $option$(nearest_option "$name")"
     elif [[ $1 == *=* ]]; then
       value=${1#*=}
     elif [[ ${!name} =~ ^(true|false)$ && ! ${2-} =~ ^(true|false)$ ]]; then

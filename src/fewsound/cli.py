@@ -1,24 +1,23 @@
 """The `fewsound` command's options. The work is in `commands`, which is imported late so that --help is quick."""
 
-import argparse
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 from fewsound import __version__
-from fewsound.errors import exit_on_error
+from fewsound.program import Parser, program
 
 DATA = "a folder with a folder for each class, a CSV with path and label, or a Kaldi data directory"
 MODEL = "a model folder"
 JSON = "print a JSON object on each line"
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("fewsound", description="Sound classifiers from a few recordings.")
+def _parser() -> Parser:
+    parser = Parser("fewsound", description="Sound classifiers from a few recordings.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
-    def add(name: str, purpose: str, first: str, explanation: str) -> argparse.ArgumentParser:
+    def add(name: str, purpose: str, first: str, explanation: str) -> Parser:
         command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
         command.add_argument(first, type=str if first == "source" else Path, metavar=first.upper(), help=explanation)
         return command
@@ -32,6 +31,8 @@ def _parser() -> argparse.ArgumentParser:
     for command in (train, evaluate):
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--encoder", type=Path, metavar="DIR", help="instead of the shipped one")
+        command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")
+        command.add_argument("--allow-leaks", action="store_true", help="score folds that share a recording or group")
 
     command = add("classify", "name the class of each file", "model", MODEL)
     command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="audio files, or folders of them")
@@ -60,5 +61,5 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(_parser().parse_args(argv))
-    with exit_on_error():
+    with program():
         import_module(f"fewsound.commands.{arguments.pop('command')}").run(**arguments)

@@ -1,5 +1,6 @@
 """Frozen, validated settings."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -14,9 +15,11 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_names(cls, values: Any) -> Any:
-        for name in values if isinstance(values, Mapping) else ():
+        for name, value in values.items() if isinstance(values, Mapping) else ():
             if name not in cls.model_fields:
                 raise ValueError(f"unknown setting '{name}'. {suggest(str(name), cls.model_fields)}")
+            if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+                raise ValueError(f"'{name}' cannot be true or false")
         return values
 
     @classmethod
@@ -31,7 +34,7 @@ class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
     def _explain(cls, error: Mapping[str, Any]) -> str:
         reason = error["msg"].removeprefix("Value error, ")
         if error["type"] not in ("value_error", "missing"):
-            reason += f", not {error['input']!r}"
+            reason += f", not {reprlib.repr(error['input'])}"
         place = cls._name([part for part in error["loc"] if isinstance(part, str)])
         return f"{place}: {reason}" if place else reason
 

@@ -1,10 +1,7 @@
-"""Errors that the user can mend, and how programs report them."""
+"""Errors that the user can mend."""
 
 import difflib
-import os
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 
 class FewsoundError(ValueError):
@@ -26,18 +23,3 @@ def refuse_all(what: str, problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, if there is any."""
     if problems:
         raise FewsoundError("\n  ".join([f"{what} ({len(problems)}):", *problems]))
-
-
-@contextmanager
-def exit_on_error() -> Iterator[None]:
-    """End a program with a message instead of a traceback."""
-    try:
-        yield
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
-    except (FewsoundError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        sys.exit(130)

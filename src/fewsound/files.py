@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from fewsound.errors import FewsoundError
 
 FORMAT = 1
 RECORD = "record.json"  # in every folder that a recipe makes
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \t\r\"]*[=+@-])")  # some locales split cells at semicolons too
 
 
 @contextmanager
@@ -25,6 +27,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) if error.errno else error from None
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -61,7 +65,7 @@ def read_json(path: Path) -> dict[str, Any]:
     """Read what `write_json` wrote. A missing or damaged file reads as empty."""
     try:
         content = json.loads(path.read_bytes())
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, RecursionError, ValueError):
         return {}
     if not isinstance(content, dict) or not isinstance(version := content.pop("format", FORMAT), int):
         return {}
@@ -74,7 +78,6 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     """Write a table in which no text can be taken for a spreadsheet formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
-        for row in rows
+        [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     write_text(path, text.getvalue())

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from typing import BinaryIO
+import zlib
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any, BinaryIO
 
 from pydantic_core import to_jsonable_python
 
@@ -15,6 +18,11 @@ def fingerprint(*parts: object) -> str:
 
 def digest(stream: BinaryIO) -> str:
     return hashlib.file_digest(stream, "sha256").hexdigest()[:32]  # type: ignore[call-overload]
+
+
+def checksum(parts: Iterable[Any]) -> int:
+    """Of a series of buffers. It shows damage, and is several times as fast as a digest."""
+    return reduce(lambda total, part: zlib.crc32(part, total), parts, 0)
 
 
 def derive_seed(*parts: object) -> int:

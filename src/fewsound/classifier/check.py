@@ -13,6 +13,7 @@ from fewsound.classifier.collection import Collection
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, label_doubts
 from fewsound.data.clip import Clip, grouped, require_classes
+from fewsound.data.leaks import leaks
 from fewsound.errors import FewsoundError
 from fewsound.report.blocks import Table
 
@@ -57,17 +58,17 @@ class Findings:
 
 
 def check(data: Path) -> Findings:
-    errors: list[str] = []
-    collection = Collection.read(data, problems=errors, extra=facts_of, varied=False)
-    errors = [f"unreadable: {problem}" for problem in errors]
+    collection = Collection.read(data, skip_bad=True, extra=facts_of, varied=False)
+    errors = [f"unreadable: {problem}" for problem in collection.problems]
     clips, facts = collection.clips, {key: heard.extra for key, heard in collection.heard.items()}
     by_class = {label: [facts[clip.id] for clip in members] for label, members in grouped(clips, "label").items()}
     warnings = [*_sound_warnings(collection, facts), *_copies(clips), *_recorders(by_class)]
-    errors += _leaks(clips)
     try:
         require_classes(clips)
         dealt = splits.with_folds(clips, None, 0)
-        warnings += [line.removeprefix("Warning: ") for line in (*caveats(dealt), *label_doubts(dealt))]
+        errors += leaks(dealt)
+        remarks = (*caveats(dealt), *label_doubts(dealt))
+        warnings += [line.removeprefix("Warning: ") for line in remarks if line.startswith("Warning: ")]
         for fold in splits.tested_folds(dealt):
             splits.draw(dealt, fold, None, 1, 0, 0)
     except FewsoundError as error:
@@ -94,17 +95,9 @@ def _sound_warnings(collection: Collection, facts: Mapping[str, Facts]) -> Itera
 
 
 def _copies(clips: Sequence[Clip]) -> Iterator[str]:
-    for copies in grouped(clips, "digest").values():
+    for copies in grouped(clips, "sound").values():
         if len(copies) > 1:
             yield "duplicates: " + " and ".join(clip.place for clip in copies)
-
-
-def _leaks(clips: Sequence[Clip]) -> Iterator[str]:
-    """Copies, and parts of one file, that the user's own folds separate."""
-    for members in (*grouped(clips, "digest").values(), *grouped(clips, "audio").values()):
-        if len(folds := grouped(members, "fold")) > 1:
-            sides = " and ".join(f"{same[0].place} (fold {fold})" for fold, same in folds.items())
-            yield f"one recording on both sides of a split: {sides}"
 
 
 def _recorders(by_class: Mapping[str, Sequence[Facts]]) -> Iterator[str]:

@@ -19,10 +19,10 @@ import torch
 from fewsound import audio
 from fewsound.classifier import activity
 from fewsound.classifier.answers import require_cnn
-from fewsound.classifier.threads import clip_threads
 from fewsound.models.embedding import Measures
 from fewsound.models.settings import CNN_RATE
 from fewsound.models.store import Model
+from fewsound.threads import clip_threads
 
 BACKGROUND = "background"  # a class of this name gives no events
 FRAME = activity.FBANK.shift

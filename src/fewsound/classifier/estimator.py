@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -12,20 +13,20 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fewsound import audio
+from fewsound import audio, limits
 from fewsound.classifier import saving
 from fewsound.classifier.answers import Answer, answer, require_cnn
 from fewsound.classifier.collection import Collection
 from fewsound.classifier.detection import Event, detect
 from fewsound.classifier.hearing import Heard, hear, load_embedder
-from fewsound.classifier.threads import clip_threads
 from fewsound.data.clip import Clip
-from fewsound.data.sounds import UNREADABLE
+from fewsound.data.sounds import UNREADABLE, refuse_unreadable
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest
 from fewsound.models.embedding import VIEWS, Embedder
 from fewsound.models.settings import CNN_RATE
 from fewsound.models.store import Model
+from fewsound.threads import clip_threads
 
 Location = str | os.PathLike[str]
 Sound = Location | tuple[ArrayLike, float]
@@ -35,11 +36,12 @@ Result = TypeVar("Result")
 class SoundClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of sounds from a few examples. A sound is a path, or a pair of samples and their rate.
 
-    `encoder` is the folder of an encoder to use instead of the shipped one.
+    `encoder` is the folder of an encoder to use instead of the shipped one. With `skip_bad`, `fit` leaves out
+    the sounds that cannot be read, warns of them, and lists their places in `skipped_`.
     """
 
-    def __init__(self, encoder: Location | None = None) -> None:
-        self.encoder = encoder
+    def __init__(self, encoder: Location | None = None, skip_bad: bool = False) -> None:
+        self.encoder, self.skip_bad = encoder, skip_bad
 
     def fit(self, X: Iterable[Sound], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Clips with the same value in `groups`, such as those of one recording session, are held out together."""
@@ -47,7 +49,8 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         names = np.arange(len(sounds)) if groups is None else _column(groups, "groups")
         if not len(sounds) == len(labels) == len(names):
             raise FewsoundError(f"there are {len(sounds)} sounds, {len(labels)} labels and {len(names)} groups")
-        classes, numbers = np.unique(labels, return_inverse=True)
+        limits.require_cnn_clips(len(sounds))
+        limits.require_classes(len(np.unique(labels)))
         embedder = self._new_embedder()
 
         def listen(sound: Sound) -> Heard:
@@ -55,12 +58,18 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
             with io.BytesIO(samples.tobytes()) if isinstance(sound, tuple) else Path(sound).open("rb") as stream:
                 return hear(embedder, samples, rate, digest(stream))
 
-        heard = _each(listen, sounds)
+        heard, problems = _attempts(listen, sounds)
+        if not self.skip_bad:
+            refuse_unreadable(problems, "skip_bad=True")
+        elif problems:
+            warnings.warn("\n  ".join([f"skipped {UNREADABLE}:", *problems]), stacklevel=2)
+        classes, numbers = np.unique(labels[list(heard)], return_inverse=True)
         clips = [
-            Clip(str(index), "", str(name), f"{number:09d}", digest=item.extra)
-            for index, (name, number, item) in enumerate(zip(names, numbers, heard, strict=True))
+            Clip(str(index), "", str(names[index]), f"{number:09d}", digest=item.extra)
+            for (index, item), number in zip(heard.items(), numbers, strict=True)
         ]
-        model = Collection(embedder, clips, heard).model()
+        model = Collection(embedder, clips, list(heard.values())).model()
+        self.skipped_ = [index for index in range(len(sounds)) if index not in heard]
         self.model_, self.classes_ = Model(model.network, model.front_end, classes.tolist()), classes
         return self
 
@@ -137,19 +146,27 @@ def _read(sound: Sound) -> tuple[audio.Samples, float]:
     if not isinstance(sound, tuple):
         return audio.read(audio.file_location(sound))
     samples, rate = audio.as_mono(sound[0]), sound[1]
-    if not (len(samples) and isinstance(rate, int | float | np.number) and 1000 <= rate <= 1e6):
-        raise FewsoundError(f"needs some samples and a rate from 1000 Hz, and has {len(samples)} at {rate!r}")
+    if not (len(samples) and isinstance(rate, int | float | np.number)):
+        raise FewsoundError(f"needs some samples and a rate in Hz, and has {len(samples)} at {rate!r}")
+    limits.require_format(float(rate))
+    limits.require_length(len(samples), float(rate))
     return samples, float(rate)
+
+
+def _attempts(function: Callable[[Sound], Result], sounds: list[Sound]) -> tuple[dict[int, Result], list[str]]:
+    """The results by their place in `sounds`, and what is wrong with the others."""
+    results, problems = {}, []
+    with clip_threads() as pool:
+        for number, future in enumerate([pool.submit(function, sound) for sound in sounds]):
+            try:
+                results[number] = future.result()
+            except (FewsoundError, OSError) as error:
+                problems.append(f"sound {number}: {error}")
+    return results, problems
 
 
 def _each(function: Callable[[Sound], Result], sounds: list[Sound]) -> list[Result]:
     """The results in order, or one error that names every bad sound."""
-    results, problems = [], []
-    with clip_threads() as pool:
-        for number, future in enumerate([pool.submit(function, sound) for sound in sounds]):
-            try:
-                results.append(future.result())
-            except (FewsoundError, OSError) as error:
-                problems.append(f"sound {number}: {error}")
+    results, problems = _attempts(function, sounds)
     refuse_all(UNREADABLE, problems)
-    return results
+    return list(results.values())

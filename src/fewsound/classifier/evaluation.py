@@ -10,36 +10,34 @@ from fewsound.classifier.validation import closed_form, cnn_cell, cross_validate
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts
 from fewsound.data.clip import Clip, require_classes
+from fewsound.data.leaks import refuse_leaks
 from fewsound.data.own import passed_over_in
-from fewsound.data.sounds import UNREADABLE, analysed
-from fewsound.errors import refuse_all
+from fewsound.data.sounds import analysed
 from fewsound.models.settings import CNN_RATE
 from fewsound.report.build import Experiment
 from fewsound.report.diagnosis import Diagnosis
+from fewsound.threads import Pool, cores
 
 
 def _sounds(clips: Sequence[Clip]) -> list[audio.Samples]:
-    problems: list[str] = []
-    found = dict(analysed(clips, lambda _, samples, rate: audio.resample(samples, rate, CNN_RATE), problems))
-    refuse_all(UNREADABLE, problems)
+    with Pool(cores()) as pool:
+        found = dict(analysed(clips, lambda _, samples, rate: audio.resample(samples, rate, CNN_RATE), pool))
     return [found[clip] for clip in clips]
 
 
-def evaluate(data: Path, encoder: Path | None, seed: int) -> Experiment:
+def evaluate(data: Path, encoder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
-    collection = Collection.read(data, encoder, extra=forest_input)
+    collection = Collection.read(data, encoder, skip_bad, extra=forest_input)
     require_classes(collection.clips)
     clips = splits.with_folds(collection.clips, None, seed)
-    folds = splits.require_folds(clips)
-    cell, cnn = (
-        cnn_cell(collection.shape, "given" if encoder else "shipped"),
-        closed_form(collection.embeddings, collection.shape),
-    )
-    main, baseline = (
-        cross_validate(clips, cell, cnn, seed),
-        cross_validate(clips, cell.baseline, forest(collection, seed), seed),
-    )
+    if not allow_leaks:
+        refuse_leaks(clips)
+    folds, cell = splits.require_folds(clips), cnn_cell(collection.shape, "given" if encoder else "shipped")
+    cnn = closed_form(collection.embeddings, collection.shape)
+    main = cross_validate(clips, cell, cnn, seed)
+    baseline = cross_validate(clips, cell.baseline, forest(collection, seed), seed)
     words = ["fewsound", "evaluate", str(data), "--seed", str(seed), *(["--encoder", str(encoder)] if encoder else [])]
+    words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
     remarks = [class_counts(clips), passed_over_in(data), *collection.remarks(), *caveats(clips)]
     facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
     diagnosis = Diagnosis(main, with_fewer_clips(clips, cell, cnn, seed), clips, _sounds)

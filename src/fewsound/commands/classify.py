@@ -6,12 +6,13 @@ from pathlib import Path
 
 from fewsound import audio
 from fewsound.classifier.answers import UNKNOWN, answer, require_cnn
-from fewsound.classifier.threads import clip_threads
+from fewsound.commands.lines import tab_separated
 from fewsound.data.clip import Clip
 from fewsound.data.folders import audio_files
 from fewsound.data.sounds import analysed
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.models.store import Model
+from fewsound.threads import clip_threads
 
 
 def run(model: Path, files: Sequence[Path], json: bool, unknown: bool) -> None:
@@ -25,12 +26,12 @@ def run(model: Path, files: Sequence[Path], json: bool, unknown: bool) -> None:
     problems = [f"{path}: holds no audio files" for path, inside in found.items() if not inside]
     clips = [Clip(str(path), audio.file_location(path), "") for inside in found.values() for path in inside]
     with clip_threads() as pool:
-        for clip, given in analysed(clips, lambda _, samples, rate: answer(loaded, samples, rate), problems, pool.map):
+        for clip, given in analysed(clips, lambda _, samples, rate: answer(loaded, samples, rate), pool, problems):
             confidence, best = given.probabilities.max(0)
             nearest = loaded.classes[int(best)]
             line = {"path": clip.id, "label": nearest, "confidence": round(float(confidence), 4)}
             if unknown and not given.known:
                 line |= {"label": UNKNOWN, "nearest": nearest}
-            text = f"{clip.id}\t{line['label']}\t{confidence:.3f}"
+            text = tab_separated(clip.id, line["label"], f"{confidence:.3f}")
             print(encoding.dumps(line) if json else text, flush=True)
     refuse_all("files that were not classified", problems)

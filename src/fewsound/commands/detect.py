@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fewsound import audio
 from fewsound.classifier.detection import detect
+from fewsound.commands.lines import tab_separated
 from fewsound.models.store import Model
 
 
@@ -12,4 +13,5 @@ def run(model: Path, file: Path, json: bool) -> None:
     for event in detect(Model.load(model), audio.file_location(file)):
         times = {"start": round(event.start, 3), "end": round(event.end, 3)}
         line = times | {"label": event.label, "confidence": round(event.confidence, 4)}
-        print(encoding.dumps(line) if json else f"{event.start:.3f}\t{event.end:.3f}\t{event.label}", flush=True)
+        text = tab_separated(f"{event.start:.3f}", f"{event.end:.3f}", event.label)
+        print(encoding.dumps(line) if json else text, flush=True)

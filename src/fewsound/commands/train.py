@@ -10,23 +10,31 @@ from fewsound.classifier.validation import closed_form, cnn_cell, cross_validate
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts
 from fewsound.data.clip import Clip
+from fewsound.data.leaks import leaks
 from fewsound.data.own import passed_over_in
 from fewsound.errors import FewsoundError, counted
 from fewsound.scoring.intervals import Estimate
 
 
-def run(data: Path, out: Path, seed: int, encoder: Path | None) -> None:
+def run(data: Path, out: Path, seed: int, encoder: Path | None, skip_bad: bool, allow_leaks: bool) -> None:
     saving.require_free(out)
-    collection = Collection.read(data, encoder)
+    collection = Collection.read(data, encoder, skip_bad)
     model, clips = collection.model(), splits.with_folds(collection.clips, None, seed)
     print(*filter(None, [class_counts(clips), passed_over_in(data), *collection.remarks()]), sep="\n")
-    cer = _estimate(collection, clips, seed)
-    saving.save(model, out, {"clips": Counter(clip.label for clip in clips), "seed": seed, "cer": cer})
+    notes = {"clips": Counter(clip.label for clip in clips), "skipped": collection.problems, "seed": seed}
+    saving.save(model, out, notes | {"cer": _estimate(collection, clips, seed, allow_leaks)})
     print(f"Saved the model, trained on all {len(clips)} clips, in {out}")
 
 
-def _estimate(collection: Collection, clips: Sequence[Clip], seed: int) -> Estimate | None:
+def _estimate(collection: Collection, clips: Sequence[Clip], seed: int, allow_leaks: bool) -> Estimate | None:
     """Print the cross-validated error, or why there is none."""
+    if not allow_leaks and any(leaks(clips)):
+        print(
+            "No estimate of the error, as the folds would flatter it (--allow-leaks gives one):",
+            *leaks(clips),
+            sep="\n  ",
+        )
+        return None
     try:
         folds = splits.require_folds(clips)
         summary = cross_validate(

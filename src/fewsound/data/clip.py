@@ -1,6 +1,7 @@
 """One utterance of a Kaldi data directory."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ class Clip:
 
     `group` is Kaldi's speaker: clips of one group stay on one side of a split. `fold` is the fold in which
     the clip is tested. `seconds` and `digest` describe the sound, and are filled in by `inventory`.
+    Clips that are copies of one recording, though their bytes differ, have the least of their digests as `original`.
     """
 
     id: str
@@ -28,6 +30,12 @@ class Clip:
     segment: tuple[float, float] | None = None
     seconds: float = 0.0
     digest: str = ""
+    original: str = ""
+
+    @property
+    def sound(self) -> str:
+        """The same for all copies of a recording."""
+        return self.original or self.digest
 
     @property
     def span(self) -> tuple[float, float]:
@@ -53,6 +61,21 @@ def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
     for clip in clips:
         members[getattr(clip, field)].append(clip)
     return members
+
+
+def linked(sets: Iterable[Iterable[str]]) -> dict[str, str]:
+    """For each name, the least of those that it shares a set with, directly or through others."""
+    parent: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parent.setdefault(name, name) != name:
+            parent[name] = name = parent[parent[name]]
+        return name
+
+    for names in sets:
+        roots = {root(name) for name in names}
+        parent |= dict.fromkeys(roots, min(roots))
+    return {name: root(name) for name in list(parent)}
 
 
 def audio_digest(clips: Iterable[Clip]) -> str:
@@ -81,13 +104,18 @@ def file_clip(
 ) -> Clip:
     """The clip for an audio file. Its id is `name`, behind its group unless it starts with that already."""
     location = str(path)
-    if location.endswith("|") or location != location.strip() or re.search(r"[\n\r\ud800-\udfff]", location):
+    if location.endswith("|") or location != location.strip() or re.search(r"[\0\n\r\ud800-\udfff]", location):
         raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name; rename the file")
     recording, group = as_key(name), as_key(group)
     key = recording if recording.startswith(group) else f"{group}-{recording}"
     if segment:
         key += f"-{segment[0]:.3f}-{segment[1]:.3f}"
-    return Clip(key, location, group or key, " ".join(label.split()), fold, recording if segment else "", segment)
+    return Clip(key, location, group or key, as_label(label), fold, recording if segment else "", segment)
+
+
+def as_label(text: str) -> str:
+    """One spelling for labels that look the same: single blanks, and accents composed, which macOS keeps apart."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def as_key(text: str, also: str = "") -> str:
@@ -95,6 +123,6 @@ def as_key(text: str, also: str = "") -> str:
     return re.sub(rf"[\s\x00-\x1f\x7f{also}]", lambda match: f"={ord(match[0]):02X}", text)
 
 
-def natural_order(text: str) -> list[str | int]:
+def natural_order(text: str) -> list[str]:
     """A sort key that puts 2 before 10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
+    return [part.zfill(30) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]

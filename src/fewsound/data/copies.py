@@ -1,26 +1,41 @@
 """Finding copies of a recording that differ in format, rate, gain or padding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewsound import audio
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, linked
 
-RATE = 4000
+HEARD_RATE, RATE = 16_000, 4000
 SAMPLES = 2 * RATE
+SEARCHED_SECONDS = 120
 SHORTEST = RATE // 25
 PERIODIC = 0.9  # a sound that matches itself this well a tenth of a second later is a hum: any two takes would match
 LIKENESS = 0.87  # repeated strikes of one drum reach 0.84, and nine in ten lossy copies pass 0.89
+SKETCH_VALUES = 512
+SUSPECTS, SUSPICION = 3, 0.3  # a clip is compared with so many of its nearest, if their sketches correlate this well
 
 
-def excerpt(samples: audio.Samples, rate: int) -> audio.Samples:
+def excerpt(samples: audio.Samples, rate: float) -> audio.Samples:
     """The low band of a clip's first loud seconds, which survives codecs and resampling."""
+    samples = audio.resample(samples[: int(SEARCHED_SECONDS * rate)], rate, HEARD_RATE)
     size = np.abs(samples)
     start = int((size >= 0.1 * size.max(initial=0)).argmax()) if len(samples) else 0
-    return audio.resample(samples[start : start + rate * SAMPLES // RATE], rate, RATE)[:SAMPLES]
+    return audio.resample(samples[start : start + HEARD_RATE * SAMPLES // RATE], HEARD_RATE, RATE)[:SAMPLES]
+
+
+def sketch(sound: audio.Samples) -> NDArray[np.float32]:
+    """The fine ripple of an excerpt's spectrum, as a unit vector: a cheap way to find the likely copies."""
+    if len(sound) < SHORTEST or not sound.any():
+        return np.zeros(SKETCH_VALUES, np.float32)
+    power = np.abs(np.fft.rfft(sound / np.abs(sound).max() * _fade(len(sound)), 8192)[:-1]) ** 2
+    bands = power.reshape(SKETCH_VALUES, -1).sum(1)
+    levels = np.log(bands + 1e-6 * bands.max() + 1e-30)
+    ripple = np.tanh(2 * (levels - np.convolve(np.pad(levels, 4, "edge"), np.full(9, 1 / 9), "valid")))
+    return (ripple / max(np.linalg.norm(ripple), 1e-9)).astype(np.float32)
 
 
 def likeness(first: audio.Samples, second: audio.Samples) -> float:
@@ -43,13 +58,36 @@ def _fade(length: int) -> NDArray[np.float64]:
     return np.minimum(np.hanning(length) * 30, 1)
 
 
-def with_copies_marked(
-    clips: Sequence[Clip], excerpts: Sequence[audio.Samples], suspects: Iterable[tuple[int, int]]
-) -> list[Clip]:
-    """The clips, in which those of the suspected pairs that are copies share a digest, as identical files do."""
-    digests = [clip.digest for clip in clips]
-    for first, second in suspects:
-        if digests[first] != digests[second] and likeness(excerpts[first], excerpts[second]) > LIKENESS:
-            kept, dropped = sorted([digests[first], digests[second]])
-            digests = [kept if digest == dropped else digest for digest in digests]
-    return [replace(clip, digest=digest) for clip, digest in zip(clips, digests, strict=True)]
+class Excerpts:
+    """Excerpts among which copies are looked for."""
+
+    def __init__(self, sounds: Sequence[audio.Samples]) -> None:
+        self.sounds, self.sketches = sounds, np.array([sketch(sound) for sound in sounds]).reshape(-1, SKETCH_VALUES)
+
+    def holds(self, sound: audio.Samples) -> bool:
+        return any(likeness(sound, self.sounds[other]) > LIKENESS for other in _suspects(self.sketches @ sketch(sound)))
+
+    def pairs(self) -> Iterator[tuple[int, int]]:
+        """Those that are copies of each other."""
+        suspected = set()
+        for first in range(0, len(self.sketches), 512):
+            scores = self.sketches[first : first + 512] @ self.sketches.T
+            np.fill_diagonal(scores[:, first:], 0)
+            suspected |= {(min(a, b), max(a, b)) for a, row in enumerate(scores, first) for b in _suspects(row)}
+        return ((a, b) for a, b in suspected if likeness(self.sounds[a], self.sounds[b]) > LIKENESS)
+
+
+def _suspects(scores: NDArray[np.float32]) -> list[int]:
+    close = np.flatnonzero(scores > SUSPICION)
+    return close[np.argsort(-scores[close], kind="stable")[:SUSPECTS]].tolist()
+
+
+def originals(excerpts: Mapping[str, audio.Samples]) -> dict[str, str]:
+    """For each digest that has copies among these, the least of theirs."""
+    digests = sorted(excerpts)
+    return linked((digests[a], digests[b]) for a, b in Excerpts([excerpts[digest] for digest in digests]).pairs())
+
+
+def marked(clips: Iterable[Clip], found: Mapping[str, str]) -> list[Clip]:
+    """The clips, with the `originals` that were found."""
+    return [replace(clip, original=found.get(clip.digest, "")) for clip in clips]

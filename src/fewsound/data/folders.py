@@ -54,13 +54,20 @@ def unlabelled(root: Path) -> list[Clip]:
     return [file_clip(path, path.relative_to(root).as_posix()) for path in audio_files(root)]
 
 
+def _split_names(names: set[str]) -> list[str]:
+    """Two or more such names; alone, train may well be a class."""
+    pattern = r"(fold|split)[\W_]*\d+|(train(ing)?|test(ing)?|val(id(ation)?)?|eval(uation)?|dev)([\W_]*set)?"
+    named = sorted(name for name in names if re.fullmatch(pattern, name.lower()))
+    return named if len(named) > 1 else []
+
+
 def class_folders(root: Path) -> list[Clip]:
     """Clips labelled by the folder directly under `root` that holds them."""
     paths = [path.relative_to(root) for path in audio_files(root)]
     refuse_all(f"audio in {root} outside any class folder", [str(path) for path in paths if len(path.parts) == 1])
-    names = {path.parts[0] for path in paths}
-    if names and all(re.fullmatch(r"fold\W?_?\d+|train(ing)?|test(ing)?|val(id)?|dev", name.lower()) for name in names):
+    if named := _split_names({path.parts[0] for path in paths}):
         raise FewsoundError(
-            f"the folders in {root} look like splits, not classes; give a CSV with path, label and fold"
+            f"the folders {', '.join(named)} in {root} look like splits, not classes; "
+            "give a CSV with path, label and fold"
         )
     return [file_clip(root / path, path.as_posix(), label=path.parts[0]) for path in paths]

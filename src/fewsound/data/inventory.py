@@ -1,63 +1,82 @@
 """Measuring clips: how long each is, and a digest of its content."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from math import ceil
 from pathlib import Path
 from typing import Any
 
-from fewsound import audio
-from fewsound.data.clip import Clip
-from fewsound.data.sounds import UNREADABLE
+from fewsound import audio, limits
+from fewsound.data.clip import Clip, grouped
+from fewsound.data.sounds import progress, refuse_unreadable
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest, fingerprint
+from fewsound.threads import Pool
 
 MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its recording, as in Kaldi
+PART_SECONDS = 300
+READERS = 4
 
-Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds]
+Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds], and since 0.3.0 the rate
 
 
-def measure(clips: Sequence[Clip], cache: Cache, problems: list[str] | None = None) -> list[Clip]:
+def measure(
+    clips: Sequence[Clip], cache: Cache, problems: list[str] | None = None, cut_long: bool = False
+) -> list[Clip]:
     """The clips, sorted by id, with `seconds` and `digest`.
 
     Unreadable ones are all named in one error or, if `problems` is given, left out and named there.
     Only audio that has changed on disk since it entered `cache` is read; the cache is updated in place.
+    With `cut_long`, a clip that is past the limit of length becomes several.
     """
-    refuse_all("clips listed twice", [key for key, count in Counter(clip.id for clip in clips).items() if count > 1])
+    twice = (same for same in grouped(clips, "id").values() if len(same) > 1)
+    refuse_all("clips listed twice", [same[0].place for same in twice])
     signatures = {location: _signature(location) for location in dict.fromkeys(clip.audio for clip in clips)}
     changed = [location for location, now in signatures.items() if cache.get(location, [None])[0] != now]
 
     def update(location: str) -> str | None:
         try:
             with audio.open_bytes(location) as stream:
-                cache[location] = [signatures[location], digest(stream), audio.duration(stream, location)]
-        except (FewsoundError, OSError) as error:
+                cache[location] = [signatures[location], digest(stream), *audio.duration(stream, location)]
+        except FewsoundError as error:
             return str(error)
         return None
 
     failed = {}
     if changed:
-        pool = ThreadPoolExecutor(4)
-        try:
-            outcomes = zip(changed, progress(pool.map(update, changed), len(changed)), strict=True)
-            failed = {location: problem for location, problem in outcomes if problem}
-        finally:
-            pool.shutdown(cancel_futures=True)
-    measured = [_measured(clip, *cache[clip.audio][1:]) for clip in clips if clip.audio not in failed]
-    found = [*failed.values(), *(f"{c.place}: lies past the end of its recording" for c in measured if c.seconds <= 0)]
+        with Pool(READERS) as pool:
+            outcomes = progress(pool.results(partial(update, location) for location in changed), len(changed))
+            failed = {location: problem for location, problem in zip(changed, outcomes, strict=True) if problem}
+    measured = [_measured(clip, cache) for clip in clips if clip.audio not in failed]
+    if cut_long and any(clip.seconds > 0 and _fault(clip, cache) for clip in measured):
+        measured = [_measured(part, cache) for clip in measured for part in _parts(clip)]
+    faults = {clip.id: f"{clip.place}: {fault}" for clip in measured if (fault := _fault(clip, cache))}
+    found = [] if problems is None else problems
+    found += [*failed.values(), *faults.values()]
     if problems is None:
-        refuse_all(UNREADABLE, found)
-    else:
-        problems += found
-    return sorted((clip for clip in measured if clip.seconds > 0), key=lambda clip: clip.id)
+        refuse_unreadable(found)
+    return sorted((clip for clip in measured if clip.id not in faults), key=lambda clip: clip.id)
 
 
-def progress(results: Iterable[Any], total: int) -> Iterable[Any]:
-    from tqdm import tqdm
+def _fault(clip: Clip, cache: Cache) -> str:
+    if clip.seconds <= 0:
+        return "lies past the end of its recording"
+    try:
+        for rate in cache[clip.audio][3:]:
+            limits.require_length(clip.seconds * rate, rate)
+    except FewsoundError as error:
+        return str(error)
+    return ""
 
-    return tqdm(results, "reading audio", total, leave=False, unit="clip", delay=2, disable=None)
+
+def _parts(clip: Clip) -> Iterator[Clip]:
+    count = max(1, ceil(clip.seconds / PART_SECONDS))
+    edges = [round(clip.span[0] + clip.seconds * number / count, 3) for number in range(count)]
+    for number, segment in enumerate(pairwise([*edges, clip.segment[1] if clip.segment else -1.0])):
+        yield replace(clip, id=f"{clip.id}-{number:05d}", recording=clip.recording or clip.id, segment=segment)
 
 
 def _signature(location: str) -> list[int]:
@@ -76,7 +95,8 @@ def _signature(location: str) -> list[int]:
     return signature
 
 
-def _measured(clip: Clip, content: str, seconds: float) -> Clip:
+def _measured(clip: Clip, cache: Cache) -> Clip:
+    content, seconds = cache[clip.audio][1:3]
     if clip.segment:
         start, end = clip.segment
         content = fingerprint(content, start, end)

@@ -7,11 +7,12 @@ from math import inf
 from pathlib import Path
 
 from fewsound import audio
-from fewsound.data.clip import Clip, grouped
+from fewsound.data.clip import Clip, as_label, grouped
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.files import read_text, write_text
 
 UTTERANCE_TABLES = ("utt2spk", "utt2label", "utt2fold", "utt2dur", "utt2digest")
+ORIGINALS = "utt2original"  # has lines only for clips that have copies
 FEATURE_TABLES = ("feats.scp", "utt2num_frames")
 
 
@@ -49,7 +50,7 @@ def read_dir(folder: Path) -> list[Clip]:
         if table:
             _require_same_keys(folder / name, table, utterances)
     speakers, labels, folds, seconds, digests = tables
-    clips = []
+    originals, clips = read_table(folder / ORIGINALS), []
     for key in sorted(utterances):
         recording, segment = _segment(folder, key, segments[key], recordings) if segments else ("", None)
         clips.append(
@@ -57,12 +58,13 @@ def read_dir(folder: Path) -> list[Clip]:
                 key,
                 recordings[recording or key],
                 speakers.get(key, recording or key),
-                labels.get(key, ""),
+                as_label(labels.get(key, "")),
                 folds.get(key, ""),
                 recording,
                 segment,
                 _duration(folder, key, seconds[key]) if seconds else 0.0,
                 digests.get(key, ""),
+                originals.get(key, ""),
             )
         )
     return clips
@@ -77,7 +79,7 @@ def read_users_dir(folder: Path) -> list[Clip]:
         candidates = (base / location for base in (Path.cwd(), folder.resolve(), *folder.resolve().parents))
         return str(next((path for path in candidates if path.is_file()), location))
 
-    return [replace(clip, audio=found(clip.audio)) for clip in read_dir(folder)]
+    return [replace(clip, audio=found(clip.audio), original="") for clip in read_dir(folder)]
 
 
 def _require_same_keys(path: Path, table: Mapping[str, str], utterances: Mapping[str, str]) -> None:
@@ -114,6 +116,7 @@ def write_dir(folder: Path, clips: Sequence[Clip]) -> list[str]:
         "wav.scp": {clip.recording or clip.id: clip.audio for clip in clips},
         "segments": {c.id: f"{c.recording} {c.segment[0]} {c.segment[1]}" for c in clips if c.segment},
         "spk2utt": _spk2utt(clips),
+        ORIGINALS: {clip.id: clip.original for clip in clips if clip.original},
     }
     for name, field in zip(UTTERANCE_TABLES, ("group", "label", "fold", "seconds", "digest"), strict=True):
         tables[name] = {clip.id: str(getattr(clip, field)) for clip in clips if getattr(clip, field)}

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Iterator
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -13,22 +15,35 @@ from fewsound.errors import FewsoundError
 from fewsound.files import read_text
 
 COLUMNS = ("path", "label", "group", "fold", "start", "end")
+END = "\uffff"  # follows the last line, to show whether that lies within quotes
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 def read_rows(path: Path, required: Collection[str]) -> dict[int, dict[str, str]]:
     """Rows by line number, keyed by lower-case column name. The header is the first row with the required columns."""
-    text = read_text(path)
+    lines = list(io.StringIO(read_text(path)))
     for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
-        except csv.Error as error:
-            raise FewsoundError(f"{path}, line {reader.line_num}: {error}") from None
-        for first, cells in lines:
-            header = [cell.lower() for cell in cells]
-            if set(required) <= set(header):
-                return {line: _row(path, line, header, row, required) for line, row in lines if line > first}
+        for first, line in enumerate(lines):
+            if all(name in line.lower() for name in required):
+                header = [cell.strip().lower() for cell in next(_reader([line[:10_000]], delimiter=delimiter))]
+                if set(required) <= set(header):
+                    body = _body(path, lines, first + 1, delimiter)
+                    return {number: _row(path, number, header, cells, required) for number, cells in body}
     raise FewsoundError(f"{path} needs a header row with the columns {', '.join(required)}")
+
+
+def _body(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows from `first` that are not empty, each with the number of its first line."""
+    reader, number = _reader([*lines[first:], "\n", END], delimiter=delimiter), first + 1
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith("\n" + END):
+                raise csv.Error("a quote is opened and never closed")
+            if "".join(cells).strip() and cells != [END]:
+                yield number, [cell.strip() for cell in cells]
+            number = first + reader.line_num + 1
+    except csv.Error as error:
+        raise FewsoundError(f"{path}, line {number}: {error}") from None
 
 
 def find_rows(root: Path, name: str, required: Collection[str]) -> list[dict[str, str]]:
@@ -41,8 +56,10 @@ def _row(path: Path, line: int, header: list[str], cells: list[str], required: C
     if any(cells[len(header) :]):
         raise FewsoundError(f"{path}, line {line}: more cells than columns; put quotes around a cell with a separator")
     row = dict(zip(header, cells, strict=False))
-    for name in required:
-        if not row.get(name) or header.count(name) > 1:
+    for name in (*required, *COLUMNS):
+        if "\n" in row.get(name, ""):
+            raise FewsoundError(f"{path}, line {line}: '{name}' runs on to the next line; is there a stray quote?")
+        if header.count(name) > 1 or (name in required and not row.get(name)):
             raise FewsoundError(f"{path}, line {line}: needs exactly one value for '{name}'")
     return row
 
@@ -50,6 +67,7 @@ def _row(path: Path, line: int, header: list[str], cells: list[str], required: C
 def labelled_csv(path: Path) -> list[Clip]:
     """Columns path and label; optionally group, fold, start and end. Paths count from the CSV's folder."""
     rows = read_rows(path, COLUMNS[:2])
+    _refuse_near_misses(path, {name for row in rows.values() for name in row})
     segmented = any(row.get("start") or row.get("end") for row in rows.values())
     clips = []
     for line, row in rows.items():
@@ -59,8 +77,23 @@ def labelled_csv(path: Path) -> list[Clip]:
         group = as_key(row.get("group") or (name if segment else ""), also=r"!-\-")
         unique = f"{group}-{name}" if row.get("group") and not segment else name
         fold = as_key(re.sub(r"(?<=\d)[.,]0+$", "", row.get("fold", "")))  # a spreadsheet may save 1 as 1.0
-        clips.append(file_clip(path.parent / name, unique, group, row["label"], fold, segment))
+        clips.append(file_clip(_as_stored(path.parent, name), unique, group, row["label"], fold, segment))
     return clips
+
+
+def _refuse_near_misses(path: Path, columns: set[str]) -> None:
+    """Without the column that was meant, the split would be another, and the score wrong."""
+    for meant, pattern in (("group", r"gr[ou]+p+e?s?(\W?_?(id|name|no))?"), ("fold", r"folds?(\W?_?(id|no|number))?")):
+        if meant not in columns and (near := sorted(name for name in columns if re.fullmatch(pattern, name))):
+            raise FewsoundError(
+                f"{path}: is the column '{near[0]}' meant as '{meant}'? Call it that, or something else"
+            )
+
+
+def _as_stored(folder: Path, name: str) -> Path:
+    """A name that was typed has composed accents, and one that came from macOS has not."""
+    spellings = [] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    return folder / next((spelling for spelling in spellings if (folder / spelling).exists()), name)
 
 
 def unused_columns(path: Path) -> str:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fewsound import audio
-from fewsound.data.clip import Clip
+from fewsound import audio, limits
+from fewsound.data.clip import Clip, classes_of
 from fewsound.data.folders import class_folders, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
 from fewsound.data.label_table import labelled_csv, unused_columns
@@ -28,6 +28,7 @@ def labelled_clips(path: Path) -> list[Clip]:
         raise FewsoundError(f"no clips in {path}: looked for {FORMS}")
     if not clips[0].label:
         raise FewsoundError(f"{path} needs an utt2label file: on each line, an utterance id and its class")
+    limits.require_classes(len(classes_of(clips)))
     return clips
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
 
-from fewsound.data.clip import Clip, audio_digest, classes_of, grouped, natural_order
+from fewsound.data.clip import Clip, audio_digest, classes_of, grouped, linked, natural_order
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import derive_seed, fingerprint
 
@@ -70,15 +70,11 @@ def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> li
     """Keep the clips' own folds; or test `test_share` of each class; or else deal the groups into five folds."""
     if any(clip.fold for clip in clips):
         refuse_all("clips without a fold, where others have one", [clip.id for clip in clips if not clip.fold])
-        clips = [replace(c, fold=TRAIN_ONLY) if c.fold.lower() in (TRAIN_ONLY, "training") else c for c in clips]
-        groups = grouped(clips, "group")
-        straddling = [name for name, members in groups.items() if len({clip.fold for clip in members}) > 1]
-        refuse_all("groups in more than one fold, which would be both trained on and tested", straddling)
-        return list(clips)
-    if test_share is not None:
-        tested = {clip.id for clip in hold_out(clips, lambda n: min(round(test_share * n), n - 1), seed, "test")}
-        return [replace(clip, fold="1" if clip.id in tested else TRAIN_ONLY) for clip in clips]
+        return [replace(c, fold=TRAIN_ONLY) if c.fold.lower() in (TRAIN_ONLY, "training") else c for c in clips]
     joined = _with_copies_joined(clips)
+    if test_share is not None:
+        tested = {clip.id for clip in hold_out(joined, lambda n: min(round(test_share * n), n - 1), seed, "test")}
+        return [replace(clip, fold="1" if clip.id in tested else TRAIN_ONLY) for clip in clips]
     folds = _deal(joined, seed)
     return [replace(clip, fold=folds[twin.group]) for clip, twin in zip(clips, joined, strict=True)]
 
@@ -93,8 +89,9 @@ def inner_folds(clips: Sequence[Clip]) -> list[int]:
     return [-1 if folds[clip.group] == TRAIN_ONLY else int(folds[clip.group]) - 1 for clip in renamed]
 
 
-def overlapping(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
-    """Pairs of segments of one file that overlap; enough of them to link all that do."""
+def sharing_sound(clips: Sequence[Clip]) -> Iterator[list[Clip]]:
+    """Copies of one recording, and pairs of segments that overlap; enough of those to link all that do."""
+    yield from (same for sound, same in grouped(clips, "sound").items() if sound and len(same) > 1)
     for parts in grouped((clip for clip in clips if clip.segment), "audio").values():
         furthest, reached = parts[0], 0.0
         for clip in sorted(parts, key=lambda clip: clip.span):
@@ -106,17 +103,8 @@ def overlapping(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
 
 def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
     """Groups that share sound, through copies or overlapping segments, become one."""
-    parent: dict[str, str] = {}
-
-    def root(group: str) -> str:
-        while group in parent:
-            group = parent[group]
-        return group
-
-    for copies in (*grouped((clip for clip in clips if clip.digest), "digest").values(), *overlapping(clips)):
-        first, *others = sorted({root(clip.group) for clip in copies})
-        parent |= dict.fromkeys(others, first)
-    return [replace(clip, group=root(clip.group)) for clip in clips]
+    roots = linked((clip.group for clip in same) for same in sharing_sound(clips))
+    return [replace(clip, group=roots.get(clip.group, clip.group)) for clip in clips]
 
 
 def _deal(clips: Sequence[Clip], seed: int, count: int = OWN_FOLDS) -> dict[str, str]:

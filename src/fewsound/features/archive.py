@@ -41,7 +41,7 @@ class Rows:
         start = self.offset + HEADER_BYTES + self.first * self.columns * VALUE_BYTES
         values = np.fromfile(self.ark, "<f4", len(self) * self.columns, offset=start)
         if len(values) != len(self) * self.columns or not np.isfinite(values).all():
-            raise FewsoundError(f"{self.ark} is damaged; delete it and run stage 1")
+            raise FewsoundError(f"{self.ark} is damaged; delete it and run from --stage 1")
         return values.reshape(-1, self.columns)
 
     def whole(self) -> Rows:

@@ -12,14 +12,15 @@ Stats = NDArray[np.float64]  # [2, columns + 1]: sums and the count; sums of squ
 VARIANCE_FLOOR = 1e-6
 
 
-def accumulate(clips: Iterable[Rows], columns: int) -> Stats:
-    stats = np.zeros((2, columns + 1))
-    for rows in clips:
-        matrix = rows.read().astype(np.float64)
-        stats[0, :-1] += matrix.sum(0)
-        stats[1, :-1] += np.einsum("ij,ij->j", matrix, matrix)
-        stats[0, -1] += len(matrix)
+def statistics(matrix: NDArray[np.float32]) -> Stats:
+    values, stats = matrix.astype(np.float64), np.zeros((2, matrix.shape[1] + 1))
+    stats[:, :-1] = np.einsum("ij->j", values), np.einsum("ij,ij->j", values, values)
+    stats[0, -1] = len(matrix)
     return stats
+
+
+def accumulate(clips: Iterable[Rows], columns: int) -> Stats:
+    return sum((statistics(rows.read()) for rows in clips), np.zeros((2, columns + 1)))
 
 
 def mean_and_scale(stats: Stats) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

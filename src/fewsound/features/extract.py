@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 
 from fewsound import audio
 from fewsound.data.clip import Clip
-from fewsound.data.sounds import UNREADABLE, analysed
-from fewsound.errors import refuse_all
+from fewsound.data.sounds import analysed
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FrontEnd, Waveform
 from fewsound.hashing import derive_seed
+from fewsound.threads import clip_threads
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,11 @@ def extract(samples: audio.Samples, rate: float, front_end: FrontEnd, seed: int 
     return Features(matrix, first, min(-(-end // front_end.shift), len(matrix)))
 
 
+def clip_features(clip: Clip, samples: audio.Samples, rate: float, front_end: FrontEnd) -> Features:
+    """Dither is seeded by the clip's content, so features repeat exactly."""
+    return extract(samples, rate, front_end, derive_seed(clip.digest))
+
+
 def extract_clips(clips: Iterable[Clip], front_end: FrontEnd) -> Iterator[tuple[Clip, Features]]:
-    """Decode each recording once. Dither is seeded by the clip's content, so features repeat exactly."""
-
-    def features(clip: Clip, samples: audio.Samples, rate: int) -> Features:
-        return extract(samples, rate, front_end, derive_seed(clip.digest))
-
-    problems: list[str] = []
-    yield from analysed(clips, features, problems)
-    refuse_all(UNREADABLE, problems)
+    with clip_threads() as pool:
+        yield from analysed(clips, partial(clip_features, front_end=front_end), pool)

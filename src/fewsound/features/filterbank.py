@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from fewsound import audio
+from fewsound import audio, limits
 from fewsound.errors import FewsoundError
 from fewsound.features.options import FbankOptions
 
@@ -27,6 +27,7 @@ def fbank(samples: ArrayLike, rate: float, **options: Any) -> NDArray[np.float32
     except for num_mel_bins=40, dither=0 and sample_frequency=rate.
     """
     settings = FbankOptions.parse({"sample_frequency": rate, "num_mel_bins": 40, "dither": 0} | options, "fbank")
+    limits.require_format(rate)
     waveform = audio.resample(audio.as_mono(samples), rate, settings.sample_frequency)
     return filterbank(settings)(torch.from_numpy(np.require(waveform, requirements=["C", "W"]))).numpy()
 

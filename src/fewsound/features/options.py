@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from fewsound.config import Config
 from fewsound.errors import FewsoundError
 from fewsound.files import read_text
+from fewsound.limits import HIGHEST_RATE, LOWEST_RATE
 
 # Options of compute-fbank-feats that say how to read and write, and the values that agree with fewsound.
 _HARMLESS = {
@@ -25,9 +26,9 @@ _HARMLESS = {
 class FbankOptions(Config, frozen=True):
     """The options of compute-fbank-feats, with its defaults."""
 
-    sample_frequency: PositiveFloat = 16000.0
-    frame_length: PositiveFloat = 25.0
-    frame_shift: PositiveFloat = 10.0
+    sample_frequency: float = Field(default=16000.0, ge=LOWEST_RATE, le=HIGHEST_RATE)
+    frame_length: float = Field(default=25.0, gt=0, le=2000)
+    frame_shift: float = Field(default=10.0, gt=0, le=60_000)
     snip_edges: bool = True
     dither: NonNegativeFloat = 1.0
     remove_dc_offset: bool = True
@@ -35,7 +36,7 @@ class FbankOptions(Config, frozen=True):
     window_type: Literal["povey", "hamming", "hanning", "sine", "rectangular", "blackman"] = "povey"
     blackman_coeff: float = 0.42
     round_to_power_of_two: bool = True
-    num_mel_bins: int = Field(23, ge=3)
+    num_mel_bins: int = Field(23, ge=3, le=1024)
     low_freq: NonNegativeFloat = 20.0
     high_freq: float = 0.0
     vtln_low: float = 100.0
@@ -100,7 +101,7 @@ class FbankOptions(Config, frozen=True):
 class Waveform(Config, frozen=True):
     """The samples themselves, as a matrix of one column."""
 
-    sample_frequency: int = Field(ge=1000)
+    sample_frequency: int = Field(ge=LOWEST_RATE, le=HIGHEST_RATE)
 
     @property
     def shift(self) -> int:

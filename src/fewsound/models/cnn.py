@@ -10,7 +10,7 @@ from fewsound.models.encoder import Encoder
 from fewsound.models.head import Head
 from fewsound.models.network import Network
 from fewsound.models.settings import EncoderShape
-from fewsound.models.weights import load_weights, save_weights
+from fewsound.models.weights import restored, save_weights
 
 
 class Cnn(Network):
@@ -40,6 +40,4 @@ class Cnn(Network):
 
 
 def load_head(folder: Path, shape: EncoderShape, classes: int) -> Head:
-    head = Head(sum(view_sizes(shape)), classes)
-    head.load_state_dict(load_weights(folder))
-    return head
+    return restored(lambda: Head(sum(view_sizes(shape)), classes), folder)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fewsound.models.network import as_image
 from fewsound.models.settings import ENCODER_WEIGHTS, EncoderShape, encoder_shape
-from fewsound.models.weights import load_weights, save_weights
+from fewsound.models.weights import restored, save_weights
 
 DECIBELS_PER_UNIT = 20
 CENTRE = 1.5
@@ -82,10 +82,7 @@ class Encoder(nn.Module):
 
     @classmethod
     def load(cls, folder: Path, shape: EncoderShape | None = None) -> "Encoder":
-        with torch.random.fork_rng([]):  # the initial weights are thrown away, so they must not use a caller's seed
-            encoder = cls(shape or encoder_shape(folder))
-        encoder.load_state_dict(load_weights(folder, ENCODER_WEIGHTS))
-        return encoder.eval()
+        return restored(lambda: cls(shape or encoder_shape(folder)), folder, ENCODER_WEIGHTS).eval()
 
     def folded(self) -> "Encoder":
         """A copy that only runs forward, and does so faster."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fewsound.config import Config
-from fewsound.models.weights import load_weights, save_weights
+from fewsound.models.weights import restored, save_weights
 
 
 class Network(nn.Module):
@@ -24,9 +24,7 @@ class Network(nn.Module):
 
     @classmethod
     def load(cls, folder: Path, shape: Any, classes: int) -> "Network":
-        network = cls(shape, classes)
-        network.load_state_dict(load_weights(folder))
-        return network
+        return restored(lambda: cls(shape, classes), folder)
 
     def piece_logits(self, clip: Tensor) -> Tensor:
         """Logits [pieces, classes] for the frames or crops of one clip's input matrix."""

@@ -6,9 +6,9 @@ torch multiplies with MKL, which does not use AVX-512 on AMD processors. oneDNN 
 import torch
 from torch import Tensor
 
-_CPU = torch.cpu.get_capabilities()
-_AMD_AVX512 = _CPU.get("avx512_f") and _CPU.get("sse4a")
-USE_ONEDNN = bool(_AMD_AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_AMD = torch.cpu.get_capabilities().get("sse4a")
+USE_ONEDNN = bool(_AMD and AVX512 and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

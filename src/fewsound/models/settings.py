@@ -1,7 +1,7 @@
 """What planning must know of the networks, without importing torch: their shapes and file names."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -25,7 +25,7 @@ FOREST_TREES = 200
 class DnnShape(Config, frozen=True):
     bands: PositiveInt
     context: NonNegativeInt
-    layers: PositiveInt
+    layers: int = Field(ge=1, le=100)
     units: PositiveInt
 
     @property
@@ -39,7 +39,7 @@ class DnnShape(Config, frozen=True):
 
 
 class EnvNetShape(Config, frozen=True):
-    window: PositiveInt
+    window: int = Field(ge=1, le=2**22)
     filters: PositiveInt
     filter_length: PositiveInt
     bands: PositiveInt
@@ -71,7 +71,7 @@ class EnvNetShape(Config, frozen=True):
 class ForestShape(Config, frozen=True):
     trees: PositiveInt
     nodes: PositiveInt
-    depth: NonNegativeInt
+    depth: int = Field(ge=0, le=100_000)
 
 
 class EncoderShape(Config, frozen=True):
@@ -79,7 +79,7 @@ class EncoderShape(Config, frozen=True):
     frame_length: float = Field(ge=20, le=128)
     range_db: float = Field(ge=20, le=120)
     channels: tuple[PositiveInt, ...] = Field(min_length=CNN_STAGES, max_length=CNN_STAGES)
-    depths: tuple[NonNegativeInt, ...] = Field(min_length=CNN_STAGES, max_length=CNN_STAGES)
+    depths: tuple[Annotated[int, Field(ge=0, le=32)], ...] = Field(min_length=CNN_STAGES, max_length=CNN_STAGES)
 
     @property
     def fbank(self) -> FbankOptions:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fewsound import limits
 from fewsound.config import Config
 from fewsound.errors import FewsoundError
 from fewsound.features.options import FRONT_ENDS, FrontEnd, kind_of
@@ -41,11 +42,11 @@ class Model:
         if (folder / RECORD).exists() and not (folder / WEIGHTS).exists():
             raise FewsoundError(f"the weights in {folder} were not kept; run stage 3 with --keep-models true")
         try:
-            kind = NETWORKS[description["network"]]
-            network = kind.load(
-                folder, kind.shape_type.parse(description["shape"], folder), len(description["classes"])
-            )
+            kind, classes = NETWORKS[description["network"]], description["classes"]
+            if not isinstance(classes, list) or len(set(classes)) < len(classes) or len(classes) > limits.CLASSES:
+                raise TypeError("the classes must be a list of different names")
+            network = kind.load(folder, kind.shape_type.parse(description["shape"], folder), len(classes))
             front_end = FRONT_ENDS[description["front_end"]].parse(description["front_end_options"], folder)
         except (KeyError, RuntimeError, TypeError) as error:
-            raise FewsoundError(f"{folder / DESCRIPTION} is incomplete or does not fit the weights: {error}") from None
-        return cls(network.eval(), front_end, description["classes"])
+            raise FewsoundError(f"{folder / DESCRIPTION} is incomplete or damaged: {error}") from None
+        return cls(network.eval(), front_end, classes)

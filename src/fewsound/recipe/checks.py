@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from fewsound import limits
 from fewsound.errors import FewsoundError
 from fewsound.recipe.estimate import seconds_needed, spoken
 from fewsound.recipe.job import Job
-from fewsound.recipe.launch import waves
+from fewsound.recipe.launch import launcher_of
 from fewsound.recipe.machine import find_device
 from fewsound.recipe.plan import Plan
+from fewsound.recipe.waves import waves
 from fewsound.scoring.results import Run
 
 PRODUCTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
@@ -17,12 +19,15 @@ STATES = {"done": "done", "stale": "redo", "missing": "to do"}
 def preflight(plan: Plan) -> None:
     """Refuse at once what could not finish; for a dry run, list the jobs."""
     options = plan.options
-    if options.cmd == "local" and options.device != "auto":
+    if options.local and options.device != "auto":
         find_device(options.device)
+    launcher_of(plan)
     if options.stage == 0:
         for dataset in plan.datasets.values():
             if not dataset.generate and (root := dataset.locate()):
-                dataset.listing(root)
+                clips = dataset.listing(root).clips
+                if dataset is plan.target and "cnn" in plan.families:
+                    limits.require_cnn_clips(len(clips))
     if options.dry_run:
         _dry_run(plan)
     elif options.stage > 0 and (stale := plan.stale_datasets):
@@ -66,7 +71,7 @@ def say_time_needed(plan: Plan) -> None:
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
     todo = [wave for stage in stages for wave in waves(plan.jobs(stage), options)]
-    if options.cmd == "local" and any(job.workload() for wave in todo for job in wave.pending):
+    if options.local and any(job.workload() for wave in todo for job in wave.pending):
         print(f"training is likely to take about {spoken(seconds_needed(todo))} on {todo[0].device}", flush=True)
 
 

@@ -19,7 +19,7 @@ from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import Settings
-from fewsound.scoring.results import Run
+from fewsound.scoring.results import Cell, Run
 from fewsound.synthesis.procedural.listening import PROCEDURAL
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class CnnFamily(Family):
         if options.encoder == "retrain":
             self.shape, size = self.conf.shape, "retrained"
             self.encoder = TrainEncoder(folder / size, self.shape, self.conf.pretrain, options.seed)
+            self.conf.pretrain.divided(options.nproc)
         else:
             default = Settings.load(options.root, options.recipe, None).cnn if options.config else self.conf
             if (self.conf.shape, self.conf.pretrain) != (default.shape, default.pretrain):
@@ -53,6 +54,9 @@ class CnnFamily(Family):
 
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         return [self.encoder]
+
+    def can_share(self, cell: Cell) -> bool:
+        return self.encoder.shareable and cell.pretrain != "none"
 
     def caches(self, job: FineTune) -> Sequence[Embed]:
         """The embeddings by the pre-trained encoder, for each run that starts from it."""

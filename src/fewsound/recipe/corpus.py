@@ -1,6 +1,5 @@
 """What a script in local/ says about its corpus."""
 
-import argparse
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -12,7 +11,8 @@ from fewsound.data.download import Archive
 from fewsound.data.inventory import measure
 from fewsound.data.kaldi_dir import write_dir
 from fewsound.data.splits import with_folds
-from fewsound.errors import FewsoundError, exit_on_error
+from fewsound.errors import FewsoundError
+from fewsound.program import Parser, program
 from fewsound.recipe.settings import CorpusSettings, Settings
 
 
@@ -48,6 +48,7 @@ class Corpus:
     sold: str = ""
     test_share: float | None = None
     folds: int = 5  # how many a dry run assumes before the corpus is there
+    published: bool = True  # if not, its clips are searched for copies, and folds that leak are refused
 
     def listing(self, root: Path, settings: CorpusSettings) -> Listing:
         if not root.exists():
@@ -59,13 +60,13 @@ class Corpus:
 
     def main(self) -> None:
         """Run a preparation script on its own."""
-        parser = argparse.ArgumentParser(description=f"Make a Kaldi data directory from {self.layout}.")
+        parser = Parser(description=f"Make a Kaldi data directory from {self.layout}.")
         parser.add_argument("corpus", type=Path)
         parser.add_argument("data_dir", type=Path)
         parser.add_argument("--config", type=Path, help="YAML whose 'corpora' settings replace those in conf/")
         parser.add_argument("--seed", type=int, default=0, help="of the split, for a corpus without folds")
         arguments = parser.parse_args()
-        with exit_on_error():
+        with program():
             settings = Settings.load(Path(sys.argv[0]).resolve().parents[1], self.name, arguments.config)
             listing = self.listing(arguments.corpus.resolve(), settings.corpora)
             clips = measure(listing.clips, {})

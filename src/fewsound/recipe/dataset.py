@@ -3,34 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fewsound.data import kaldi_dir
-from fewsound.data.caveats import caveats, class_counts, label_doubts
+from fewsound.data import copies, kaldi_dir
+from fewsound.data.caveats import caveats, class_counts, label_doubts, skipped
 from fewsound.data.clip import Clip, audio_digest
-from fewsound.data.inventory import Cache, measure
+from fewsound.data.inventory import measure
+from fewsound.data.leaks import refuse_leaks
+from fewsound.data.sounds import refuse_unreadable
 from fewsound.data.splits import tested_folds, with_folds
 from fewsound.errors import FewsoundError
 from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
 from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
+from fewsound.recipe.intake import Intake, Screening
 from fewsound.recipe.job import Bench, Job
 from fewsound.recipe.options import Options
 from fewsound.recipe.provenance import provenance
 from fewsound.recipe.settings import CorpusSettings
 from fewsound.synthesis.generator import Generator, SynthesisSettings
 
-CACHE = "audio_cache.json"
+_TABLED = [field.name for field in fields(Clip) if field.name != "original"]
 
 
 @dataclass(eq=False)
 class Generate(Job):
     """Writes a generator's clips as class folders."""
 
-    stage, kind = 0, "generate/1"
+    stage, kind, light = 0, "generate/1", True
 
     folder: Path
     generator: Generator
@@ -106,21 +109,21 @@ class Dataset:
         if root is None and self.corpus.archive:
             root = self.corpus.archive(self.settings).fetch(self.options.downloads)
         assert root is not None
-        known = self._cache()
-        cache = dict(known)
+        intake = Intake(self.folder)
         try:
-            listing, source, clips = self._survey(root, cache)
+            listing, source, clips, remarks = self._survey(root, intake)
         finally:
-            if cache != known:
-                write_json(self.folder / CACHE, {"audio": cache})
+            intake.save()
         given = self.given or self.record.get("given")
-        remarks = [] if self.target else [class_counts(clips), *caveats(clips), *label_doubts(clips)]
-        if fingerprint(clips) != source:
+        remarks += [] if self.target else [class_counts(clips), *caveats(clips), *label_doubts(clips)]
+        if _fingerprint(clips) != source:
             remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
         record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}
-        if self._stored() != clips or not record.items() <= self.record.items():
+        changed, tables = self._stored() != clips, self.record.get("tables")
+        if changed:
             (self.folder / RECORD).unlink(missing_ok=True)
             tables = kaldi_dir.write_dir(self.folder, clips)
+        if changed or not record.items() <= self.record.items():
             write_json(self.folder / RECORD, record | {"tables": tables, "seed": self.options.seed, **provenance()})
         self.clips = clips
         minutes = sum(clip.seconds for clip in clips) / 60
@@ -135,13 +138,10 @@ class Dataset:
             return self.generate is None
         if not self.given and not root.exists():
             return True
-        _, _, clips = self._survey(root, self._cache())
+        clips = self._survey(root, Intake(self.folder))[2]
         # Only stage 1 reads the audio, so a corpus that has merely moved leaves the later stages valid.
         ignored: dict[str, Any] = {"audio": ""} if self.options.stage > 1 else {}
         return [replace(clip, **ignored) for clip in clips] == [replace(clip, **ignored) for clip in self._stored()]
-
-    def _cache(self) -> Cache:
-        return read_json(self.folder / CACHE).get("audio", {})
 
     def _stored(self) -> list[Clip]:
         """The clips in the data directory; none if one of its tables has gone."""
@@ -153,32 +153,51 @@ class Dataset:
         except FewsoundError as error:
             raise FewsoundError(f"{error}\nMend it, or delete {self.folder} and run from --stage 0") from None
 
-    def _survey(self, root: Path, cache: Cache) -> tuple[Listing, str, list[Clip]]:
-        """The corpus's listing and fingerprint, and the clips that the data directory should hold.
+    def _survey(self, root: Path, intake: Intake) -> tuple[Listing, str, list[Clip], list[str]]:
+        """The corpus's listing and fingerprint, the clips that the data directory should hold, and what was left out.
 
         Those of a directory that was edited are its own, so that a corrected label stays corrected.
         """
         listing = self.listing(root)
-        clips = self._admitted(listing.clips, cache)
-        if len(clips) < len(listing.clips):
-            listing = replace(listing, note=f"left out {len(listing.clips) - len(clips)} that are in the target corpus")
-        source, stored = fingerprint(clips), self._stored()
-        if stored and fingerprint(stored) != self.record["fingerprint"] and stored != clips:
+        clips, remarks = self._admitted(listing.clips, intake)
+        source, stored = _fingerprint(clips), self._stored()
+        if stored and stored != clips and _fingerprint(stored) != self.record["fingerprint"]:
             if source != self.record["fingerprint"]:
                 raise FewsoundError(
                     f"{self.folder} has been edited, and since then the corpus, its place or --seed has changed. "
                     "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
                 )
-            clips = self._admitted(stored, cache)
-        return listing, source, clips
+            clips = self._admitted(stored, intake)[0]
+        if not (self.target or self.corpus.published or self.options.allow_leaks):
+            refuse_leaks(clips)
+        return listing, source, clips, remarks
 
-    def _admitted(self, listed: Sequence[Clip], cache: Cache) -> list[Clip]:
+    def _admitted(self, listed: Sequence[Clip], intake: Intake) -> tuple[list[Clip], list[str]]:
         """Measure and split the clips. Pre-training is shared by all folds, so it may hear none of the target's."""
-        clips = measure(listed, cache)
-        if self.target is None:
-            return with_folds(clips, self.corpus.test_share, self.options.seed)
-        targets = self.target._cache()
-        heard = {targets[clip.audio][1] if clip.audio in targets else clip.digest for clip in self.target.clips}
-        if kept := [clip for clip in clips if self.generate or cache[clip.audio][1] not in heard]:
-            return kept
-        raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
+        problems, screening, target = list[str](), Screening(), self.target
+        clips = measure(listed, intake.audio, problems, cut_long=target is not None)
+        if problems or self.options.skip_bad or not self.corpus.published:  # otherwise stage 1 is the first to decode
+            tested = None if target is None else [] if self.corpus.published else target.clips
+            screening = intake.screen(clips, tested)
+        problems += screening.problems
+        unreadable = set(screening.unreadable)
+        clips = [clip for clip in clips if clip.id not in unreadable]
+        if not (self.options.skip_bad and clips):
+            refuse_unreadable(problems)
+        remarks = list(skipped(problems, listed, clips))
+        if target is None:
+            clips = clips if self.corpus.published else copies.marked(clips, screening.originals)
+            return with_folds(clips, self.corpus.test_share, self.options.seed), remarks
+        files, alike = Intake(target.folder).audio, set(screening.in_target)
+        heard = {files[clip.audio][1] if clip.audio in files else clip.digest for clip in target.clips}
+        kept = [c for c in clips if self.generate or (intake.audio[c.audio][1] not in heard and c.id not in alike)]
+        if not kept:
+            raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
+        if len(kept) < len(clips):
+            remarks.append(f"Left out {len(clips) - len(kept)} that are in the target corpus")
+        return kept, remarks
+
+
+def _fingerprint(clips: Sequence[Clip]) -> str:
+    """Of what a user may edit."""
+    return fingerprint([{name: getattr(clip, name) for name in _TABLED} for clip in clips])

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewsound.features.archive import read_index
 from fewsound.files import write_json
 from fewsound.hashing import derive_seed, digest
 from fewsound.models.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderShape, encoder_shape
@@ -29,7 +28,7 @@ EMBEDDINGS = "embeddings.safetensors"
 class TrainEncoder(Job):
     """Learns from procedural sound alone."""
 
-    stage, kind = 2, "encoder/1"
+    stage, kind, shareable = 2, "encoder/1", True
 
     folder: Path
     shape: EncoderShape
@@ -41,13 +40,16 @@ class TrainEncoder(Job):
 
     def _trainer(self, settings: ContrastiveSettings, device: torch.device) -> ContrastiveTrainer:
         from fewsound.models.encoder import Encoder
+        from fewsound.training import team
         from fewsound.training.contrastive import ContrastiveTrainer
         from fewsound.training.scenes import Scenes
         from fewsound.training.torch_setup import seeded
 
+        seed = derive_seed(self.seed, team.rank()) if team.rank() else self.seed
         with seeded(self.seed, "encoder"):
+            encoder = Encoder(self.shape)
             return ContrastiveTrainer(
-                Encoder(self.shape), Scenes(self.shape.fbank, settings, self.seed, device), settings
+                encoder, Scenes(self.shape.fbank, settings.divided(team.size()), seed, device), settings
             )
 
     def run(self, bench: Bench) -> None:
@@ -70,7 +72,7 @@ class TrainEncoder(Job):
 class CopyEncoder(Job):
     """Takes a finished encoder into the work directory."""
 
-    stage, kind = 2, "encoder-copy/1"
+    stage, kind, light = 2, "encoder-copy/1", True
 
     folder: Path
     source: Path
@@ -105,8 +107,8 @@ class Embed(Job):
         from fewsound.models.weights import save_weights
         from fewsound.training.variants import embed_variants
 
-        embedder, index = Embedder(Encoder.load(self.needs[0].folder)).to(bench.device), read_index(self.shard.folder)
-        vectors = [embed_variants(embedder, index[clip.id].whole().read()[:, 0]) for clip in self.shard.clips]
+        embedder = Embedder(Encoder.load(self.needs[0].folder)).to(bench.device)
+        vectors = list(self.shard.analysed(lambda _, samples: embed_variants(embedder, samples)))
         save_weights(bench.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
 
     def read(self) -> dict[str, torch.Tensor]:

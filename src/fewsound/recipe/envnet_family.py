@@ -18,7 +18,7 @@ from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import Settings
-from fewsound.scoring.results import Run
+from fewsound.scoring.results import Cell, Run
 from fewsound.synthesis.sources import PRETRAINING
 from fewsound.training.settings import BetweenClassSettings
 
@@ -46,6 +46,9 @@ class EnvNetFamily(Family):
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         name = f"{self.name}_{self.conf.size}_{run.cell.pretrain}"
         return [self.shared(name, partial(Pretrain, family=self, source=source))]
+
+    def can_share(self, cell: Cell) -> bool:
+        return cell.pretrain != "none"
 
     def settings(self, job: FineTune) -> dict[str, Any]:
         return {"shape": self.shape, "training": self.conf.finetune}
@@ -121,7 +124,7 @@ class EnvNetFamily(Family):
 class Pretrain(Job):
     """Stage 2: a model folder for the classes of a generated set."""
 
-    stage, kind = 2, "envnet-pretrain/1"
+    stage, kind, shareable = 2, "envnet-pretrain/1", True
 
     folder: Path
     family: EnvNetFamily

@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable, Sequence
 
 from fewsound.recipe.job import Workload
-from fewsound.recipe.launch import Wave
+from fewsound.recipe.waves import Wave
 
 REHEARSAL_SECONDS = 0.1
 
@@ -18,7 +18,7 @@ def seconds_needed(waves: Sequence[Wave]) -> float:
             key = (load.kind, wave.threads)
             if key not in speeds:
                 speeds[key] = _examples_per_second(load, wave)
-            times.append(load.examples / speeds[key])
+            times.append(load.examples / speeds[key] / wave.processes)
         total += max([sum(times) / wave.workers, *times])
     return total
 

@@ -18,7 +18,7 @@ from fewsound.recipe.feature_set import FeatureSet
 from fewsound.recipe.job import Bench, Job, Workload
 from fewsound.recipe.options import Count, Options
 from fewsound.recipe.settings import Settings
-from fewsound.scoring.results import Run
+from fewsound.scoring.results import Cell, Run
 
 if TYPE_CHECKING:
     from fewsound.models.network import Network
@@ -63,6 +63,10 @@ class Family:
 
     def workload(self, job: FineTune) -> Workload | None:
         return None
+
+    def can_share(self, cell: Cell) -> bool:
+        """Whether a cell has pre-training that --nproc shares among processes."""
+        return False
 
     def caches(self, job: FineTune) -> Sequence[Job]:
         """Stage-2 jobs that only save a run time, so that its fingerprint does not depend on them."""

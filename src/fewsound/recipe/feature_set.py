@@ -1,14 +1,15 @@
 """Stage 1: the features of a data set, in shards."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from fewsound import audio
 from fewsound.data.clip import Clip, audio_digest
 from fewsound.data.kaldi_dir import write_table
 from fewsound.features import cmvn
@@ -18,9 +19,14 @@ from fewsound.files import read_json, write_bytes, write_json
 from fewsound.hashing import derive_seed
 from fewsound.recipe.dataset import Dataset
 from fewsound.recipe.job import Bench, Job
+from fewsound.threads import clip_threads
+
+if TYPE_CHECKING:
+    from fewsound.features.extract import Features
 
 SHARD_SECONDS = 1200
 STATS = "cmvn.json"
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -30,23 +36,49 @@ class Shard(Job):
     folder: Path
     clips: Sequence[Clip]
     front_end: FrontEnd
+    decoded: "Shard | None" = None  # the same clips as waveforms at this rate, which saves decoding them again
+
+    @property
+    def follows(self) -> Sequence[Job]:
+        return [self.decoded] if self.decoded else []
 
     def inputs(self) -> dict[str, Any]:
         return {"front_end": self.front_end, "clips": audio_digest(self.clips)}
 
     def run(self, bench: Bench) -> None:
-        from fewsound.features.extract import extract_clips
+        fbank, stats = isinstance(self.front_end, FbankOptions), []
 
-        columns = self.front_end.columns
-        write_archive(bench.out, columns, ((clip.id, item) for clip, item in extract_clips(self.clips, self.front_end)))
-        if isinstance(self.front_end, FbankOptions):
-            write_json(bench.out / STATS, {"stats": cmvn.accumulate(read_index(bench.out).values(), columns).tolist()})
+        def counted() -> Iterator[tuple[str, "Features"]]:
+            for clip, features in self._features():
+                stats.extend([cmvn.statistics(features.sounding)] if fbank else [])
+                yield clip.id, features
+
+        write_archive(bench.out, self.front_end.columns, counted())
+        if fbank:
+            write_json(bench.out / STATS, {"stats": np.sum(stats, 0).tolist()})
+
+    def _features(self) -> Iterator[tuple[Clip, "Features"]]:
+        from fewsound.features.extract import clip_features, extract_clips
+
+        if not self.decoded:
+            yield from extract_clips(self.clips, self.front_end)
+            return
+        rate = self.front_end.sample_frequency
+        made = self.decoded.analysed(lambda clip, samples: clip_features(clip, samples, rate, self.front_end))
+        yield from zip(self.clips, made, strict=True)
+
+    def analysed(self, analyse: Callable[[Clip, audio.Samples], Result]) -> Iterator[Result]:
+        """`analyse(clip, samples)` for each clip of a finished shard of waveforms."""
+        index = read_index(self.folder)
+        with clip_threads() as pool:
+            yield from pool.results(partial(analyse, clip, index[clip.id].whole().read()[:, 0]) for clip in self.clips)
 
 
 @dataclass(eq=False)
 class FeatureSet:
     dataset: Dataset
     front_end: FrontEnd
+    decoded: "FeatureSet | None" = None
 
     @property
     def folder(self) -> Path:
@@ -55,6 +87,10 @@ class FeatureSet:
     @cached_property
     def shards(self) -> list[Shard]:
         """A recording's shard follows from its name alone, so that a changed clip redoes one shard."""
+        if self.decoded:
+            return [
+                Shard(self.folder / same.folder.name, same.clips, self.front_end, same) for same in self.decoded.shards
+            ]
         count = 1 << int(sum(clip.seconds for clip in self.dataset.clips) // SHARD_SECONDS).bit_length()
         members = defaultdict(list)
         for clip in self.dataset.clips:

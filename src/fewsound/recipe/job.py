@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from fewsound.files import RECORD, read_json, write_json
-from fewsound.hashing import fingerprint
+from fewsound.hashing import checksum, fingerprint
 from fewsound.recipe.provenance import provenance
 
 if TYPE_CHECKING:
@@ -57,8 +60,9 @@ class Workload:
 
 class Job:
     stage: ClassVar[int]
-    kind: ClassVar[str]  # raise its number when a change in the code alters what the job makes
+    kind: ClassVar[str]  # raise its number when a change in the code makes older outputs wrong or unreadable
     light: ClassVar[bool] = False  # quicker to run in place than to send to a worker
+    shareable: ClassVar[bool] = False  # whether a team of processes can run it
 
     folder: Path
     needs: Sequence[Job] = ()
@@ -73,6 +77,11 @@ class Job:
     def workload(self) -> Workload | None:
         return None
 
+    @property
+    def follows(self) -> Sequence[Job]:
+        """The jobs that must run first."""
+        return self.needs
+
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.kind, self.inputs(), [job.fingerprint for job in self.needs])
@@ -83,28 +92,50 @@ class Job:
 
     def state(self) -> State:
         record = self.record
-        if record and record["fingerprint"] != self.fingerprint:
+        if not {"fingerprint", "files"} <= record.keys():
+            return "missing"
+        if record["fingerprint"] != self.fingerprint:
             return "stale"
-        whole = record and all(self.has(name, size) for name, size in record["files"].items())
-        return "done" if whole else "missing"
+        present = all(self.has(name, size) for name, size in record["files"].items())
+        intact = present and all(_intact(self.folder / name, *seal) for name, seal in record.get("seals", {}).items())
+        return "done" if intact else "missing"
 
     def has(self, name: str, size: int) -> bool:
         path = self.folder / name
         return path.is_file() and path.stat().st_size == size
 
+    def _bench(self, device: str) -> Bench:
+        staging = self.folder.with_name(f".{self.folder.name}.partial")
+        return Bench(staging / "out", staging / f"{self.fingerprint}.checkpoint", device)
+
+    def execute_in_team(self, device: str) -> None:
+        """As `execute`, in each of the processes that torchrun started. Only the leader's files are kept."""
+        from fewsound.training import team
+
+        with team.joined(device) as mine:
+            if not team.rank():
+                return self.execute(mine)
+            with tempfile.TemporaryDirectory() as scratch:
+                return self.run(replace(self._bench(mine), out=Path(scratch)))
+
     def execute(self, device: str = "cpu") -> None:
         """Run beside the folder, from a checkpoint of the same inputs if there is one, then rename into place."""
-        started = time.monotonic()
-        staging = self.folder.with_name(f".{self.folder.name}.partial")
-        bench = Bench(staging / "out", staging / f"{self.fingerprint}.checkpoint", device)
+        started, bench = time.monotonic(), self._bench(device)
+        staging = bench.out.parent
         for leftover in staging.iterdir() if staging.exists() else ():
             if leftover.is_dir():
                 shutil.rmtree(leftover)
             elif leftover != bench.checkpoint_path:
                 leftover.unlink()
         bench.out.mkdir(parents=True)
-        self.run(bench)
-        files = sorted(path for path in bench.out.rglob("*") if path.is_file())
+        try:
+            self.run(bench)
+        except Exception:
+            shutil.rmtree(bench.out, ignore_errors=True)  # the disk may be full
+            raise
+        files = {
+            path.relative_to(bench.out).as_posix(): path for path in sorted(bench.out.rglob("*")) if path.is_file()
+        }
         record = {
             "job": self.kind,
             "fingerprint": self.fingerprint,
@@ -113,10 +144,27 @@ class Job:
             "seconds": round(time.monotonic() - started, 2),
             "device": device,
             **provenance(),
-            "files": {path.relative_to(bench.out).as_posix(): path.stat().st_size for path in files},
+            "files": {name: path.stat().st_size for name, path in files.items()},
+            "seals": {name: [path.stat().st_mtime_ns, _checksum(path)] for name, path in files.items()},
         }
         write_json(bench.out / RECORD, record)
         if self.folder.exists():
             self.folder.rename(staging / "replaced")
         bench.out.rename(self.folder)
         shutil.rmtree(staging)
+
+
+def _checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        return checksum(iter(lambda: file.read(1 << 18), b""))
+
+
+def _intact(path: Path, written: int, expected: int) -> bool:
+    """Only a file with another date is read. If it was merely copied, it gets its date back, to be read only once."""
+    if not path.exists() or path.stat().st_mtime_ns == written:
+        return True
+    if _checksum(path) != expected:
+        return False
+    with suppress(OSError):
+        os.utime(path, ns=(written, written))
+    return True

@@ -3,12 +3,10 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 
 from fewsound.errors import FewsoundError
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from fewsound.threads import cores
 
 
 def find_device(wanted: str) -> str:
@@ -24,12 +22,20 @@ def find_device(wanted: str) -> str:
     return wanted
 
 
-def end_with(parent: int) -> None:
-    """Exit once the parent process has gone, however it was killed, so that no training is left running."""
+def use_threads(threads: int, device: str) -> None:
+    import torch
 
-    def watch() -> None:
-        while os.getppid() == parent:
+    torch.set_num_threads(min(threads, cores()))
+    if device.startswith("cuda:"):
+        torch.cuda.set_device(device)
+
+
+def watch(gone: Callable[[], bool], leave: Callable[[], object] = lambda: os._exit(1)) -> None:
+    """Leave as soon as `gone()`, so that no training outlives the run that asked for it."""
+
+    def wait() -> None:
+        while not gone():
             time.sleep(0.1)
-        os._exit(1)
+        leave()
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=wait, daemon=True).start()

@@ -51,10 +51,14 @@ class Plan:
         self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
         self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
         self.prepared = True
-        self._feature_set(self.target, FbankOptions.read(self.settings.dnn.fbank))  # feats.scp, whatever the model
+        fbank = self._feature_set(self.target, FbankOptions.read(self.settings.dnn.fbank))  # for every model
         for name, sources in requests.items():
             self._add(self.families[name], sources)
         self._add_baseline()
+        if fbank.front_end.sample_frequency == self.waveforms.front_end.sample_frequency:
+            fbank.decoded = self.waveforms
+        if options.nproc > 1 and not any(self.families[c.model].can_share(c) for c in self.cells):
+            raise FewsoundError("--nproc is for pre-training an EnvNet, or the cnn with --encoder retrain; use --nj")
 
     def _family(self, name: str) -> Family:
         if name not in FAMILIES:

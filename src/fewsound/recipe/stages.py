@@ -1,34 +1,29 @@
 """What each stage does. The scripts in steps/ call these."""
 
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from fewsound.errors import FewsoundError, exit_on_error
 from fewsound.files import read_text, write_bytes
+from fewsound.program import program
 from fewsound.recipe.checks import finished_runs, require_stage, say_time_needed
 from fewsound.recipe.launch import run_jobs
-from fewsound.recipe.machine import end_with
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
+from fewsound.recipe.queue import Queue
 from fewsound.recipe.report_job import MakeReport
 from fewsound.recipe.score import write_results
+from fewsound.recipe.tenure import end_with_run, lock
 
 
 def main(stage: Callable[[Plan], None]) -> None:
     """Run a stage with the options on the command line, alone in its work directory."""
-    end_with(os.getppid())
-    with exit_on_error():
+    with program():
+        end_with_run()
         plan = Plan(Options.from_arguments(sys.argv[1:]))
-        plan.exp.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(plan.exp / ".lock", timeout=0):
-                stage(plan)
-        except Timeout:
-            raise FewsoundError(f"another run is using {plan.options.work}; wait, or choose another --work") from None
+        lock(plan.options.work)
+        Queue.close_abandoned(plan.exp / "log")
+        stage(plan)
 
 
 def prepare_data(plan: Plan) -> None:

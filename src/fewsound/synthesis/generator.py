@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ from pydantic import Field, PositiveInt
 from fewsound import audio
 from fewsound.config import Config
 from fewsound.hashing import derive_seed
+from fewsound.threads import Pool, cores
 
 Signal = NDArray[np.float64]
 
@@ -43,5 +45,9 @@ class Generator:
 
     def write(self, folder: Path, rate: int, settings: SynthesisSettings, seed: int) -> None:
         """Write the whole set as WAV files, a folder per class."""
-        for label, index, path in self.files(folder, settings):
+
+        def write_one(label: str, index: int, path: Path) -> None:
             audio.write(path, self.clip(label, index, rate, settings, seed), rate)
+
+        with Pool(cores()) as pool:
+            list(pool.results(partial(write_one, *file) for file in self.files(folder, settings)))

@@ -11,6 +11,7 @@ from fewsound.hashing import derive_seed
 from fewsound.models.dnn import BLOCK_FRAMES, Dnn, propagate
 from fewsound.models.products import accumulate, linear
 from fewsound.training.checkpoint import Checkpoint
+from fewsound.training.divergence import require_learning
 from fewsound.training.frame_loop import run_epoch
 from fewsound.training.newbob import next_rate
 from fewsound.training.settings import BackpropSettings
@@ -80,4 +81,5 @@ class Backprop:
             history.append({"epoch": epoch, "rate": rate, "loss": loss, "accuracy": 100 * right, "valid_error": error})
             checked = "" if error is None else f", validation frame error {error:.1f}%"
             log.info("epoch %d: rate %.2g, loss %.3f, frame accuracy %.1f%%%s", epoch, rate, loss, 100 * right, checked)
+        require_learning(history[-1]["loss"], self.dnn.output.out_features)
         return history

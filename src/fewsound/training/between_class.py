@@ -8,8 +8,11 @@ import torch
 from torch import Tensor
 
 from fewsound.models.envnet import EnvNet
+from fewsound.models.weights import require_finite
+from fewsound.training import team
 from fewsound.training.augment import BetweenClassSampler
-from fewsound.training.checkpoint import Checkpoint, require_finite
+from fewsound.training.checkpoint import Checkpoint
+from fewsound.training.divergence import require_learning
 from fewsound.training.settings import BetweenClassSettings
 from fewsound.training.torch_setup import compute_dtype, seeded
 
@@ -34,24 +37,25 @@ class BetweenClassTrainer:
         )
         self.tensors = dict(network.state_dict())
         for name, weight in trained.items():
-            self.tensors[f"velocity.{name}"] = self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(
-                weight
-            )
+            velocity = self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+            self.tensors[f"velocity.{name}"] = velocity
+        self.shared = team.shared(network)
         self.dtype = compute_dtype(network.device)
         self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.dtype == torch.float16)
 
     def step(self, size: int) -> Tensor:
-        """Train on one batch; return its summed loss and the count of right answers."""
+        """Train on one batch, which a team shares; return its summed loss and the count of right answers."""
         network, settings = self.network, self.settings
-        inputs, targets = self.sampler.batch(size, network.output.out_features, settings.stretch, settings.gain_db)
+        part = math.ceil(size / team.size())
+        inputs, targets = self.sampler.batch(part, network.output.out_features, settings.stretch, settings.gain_db)
         with torch.autocast(network.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            logits = network(inputs)
+            logits = self.shared(inputs)
         loss = torch.nn.functional.kl_div(logits.float().log_softmax(1), targets, reduction="batchmean")
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        return torch.stack([loss.detach() * size, (logits.argmax(1) == targets.argmax(1)).sum()])
+        return size * torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
 
     def train(self, seed: int, checkpoint: Checkpoint) -> list[dict[str, float]]:
         """Run the whole schedule and return a record of each epoch. An epoch has one mixture per clip."""
@@ -61,13 +65,13 @@ class BetweenClassTrainer:
         sizes = [len(batch) for batch in torch.arange(clips).tensor_split(math.ceil(clips / self.settings.batch))]
         for epoch in range(len(history) + 1, epochs + 1):
             rate = self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(epoch)
-            with seeded(seed, epoch):
-                totals = torch.stack([self.step(size) for size in sizes]).sum(0)
+            with seeded(*team.own(seed, epoch)):
+                totals = team.mean(torch.stack([self.step(size) for size in sizes]).sum(0))
             require_finite([totals])
             loss, accuracy = (totals / clips).tolist()
             history.append({"epoch": epoch, "rate": rate, "loss": loss, "accuracy": 100 * accuracy})
             log.info("epoch %d/%d: rate %.2g, loss %.3f, accuracy %.1f%%", epoch, epochs, rate, loss, 100 * accuracy)
             checkpoint.save(self.tensors, state)
-        require_finite(self.tensors.values())
+        require_learning(history[-1]["loss"], self.network.output.out_features)
         self.network.eval()
         return history

@@ -3,16 +3,14 @@
 import json
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from fewsound.errors import FewsoundError
-from fewsound.files import replacing
+from fewsound.models.weights import read_tensors, write_tensors
+from fewsound.training import team
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +33,10 @@ class Checkpoint:
         if self.path is None or not self.path.exists():
             return
         try:
-            with safe_open(self.path, "pt") as saved:
-                values = {name: saved.get_tensor(name) for name in tensors}
-                state.update(json.loads(saved.metadata()["state"]))
-        except (SafetensorError, ValueError):
+            saved, text = read_tensors(self.path)
+            values = {name: saved[name].view_as(tensor) for name, tensor in tensors.items()}
+            state.update(json.loads(text))
+        except (KeyError, RuntimeError, ValueError):
             log.warning("the checkpoint is damaged; starting this job again")
             return
         for name, tensor in tensors.items():
@@ -48,15 +46,7 @@ class Checkpoint:
     def save(self, tensors: Mapping[str, Tensor], state: Mapping[str, Any]) -> None:
         """Save, unless the last save is too recent."""
         started = time.monotonic()
-        if self.path is None or started < self.due:
+        if self.path is None or started < self.due or team.rank():
             return
-        require_finite(tensors.values())
-        with replacing(self.path) as temporary:
-            plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(plain, temporary, {"state": json.dumps(state)})
+        write_tensors(self.path, tensors, json.dumps(state))
         self.due = started + max(SHORTEST_INTERVAL, (time.monotonic() - started) / TIME_SHARE)
-
-
-def require_finite(tensors: Iterable[Tensor]) -> None:
-    if not all(tensor.isfinite().all() for tensor in tensors):
-        raise FewsoundError("training diverged: values became NaN or infinite. Lower the learning rate with --config")

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from fewsound.models.encoder import Encoder
-from fewsound.training.checkpoint import Checkpoint, require_finite
+from fewsound.models.weights import require_finite
+from fewsound.training import team
+from fewsound.training.checkpoint import Checkpoint
 from fewsound.training.scenes import Scenes
 from fewsound.training.settings import ContrastiveSettings
 from fewsound.training.torch_setup import autocast, seeded
@@ -24,12 +26,12 @@ def _rows(weight: Tensor) -> Tensor:
     return weight.detach().movedim(1, -1).view(len(weight), -1)
 
 
-class ContrastiveTrainer:
-    """InfoNCE on a projection of each stage in `settings.losses`. Muon moves the matrices, and AdamW the rest."""
+class Projector(nn.Module):
+    """The encoder, and a projection of each of some stages."""
 
-    def __init__(self, encoder: Encoder, scenes: Scenes, settings: ContrastiveSettings) -> None:
-        self.encoder, self.scenes, self.settings, self.device = encoder.train(), scenes, settings, scenes.device
-        self.stages = tuple(sorted(settings.losses))
+    def __init__(self, encoder: Encoder, stages: tuple[int, ...]) -> None:
+        super().__init__()
+        self.encoder, self.stages = encoder, stages
         hidden, size = PROJECTION
         self.heads = nn.ModuleList(
             nn.Sequential(
@@ -38,9 +40,24 @@ class ContrastiveTrainer:
                 nn.ReLU(),
                 nn.Linear(hidden, size),
             )
-            for stage in self.stages
+            for stage in stages
         )
-        self.model = nn.ModuleDict({"encoder": encoder, "heads": self.heads}).to(self.device)
+
+    def forward(self, power: Tensor) -> list[Tensor]:
+        return [head(pooled) for head, pooled in zip(self.heads, self.encoder(power, self.stages), strict=True)]
+
+
+class ContrastiveTrainer:
+    """InfoNCE on a projection of each stage in `settings.losses`. Muon moves the matrices, and AdamW the rest.
+
+    In a team, each process has scenes of its own, and a take is picked out among those of all.
+    """
+
+    def __init__(self, encoder: Encoder, scenes: Scenes, settings: ContrastiveSettings) -> None:
+        self.encoder, self.scenes, self.settings, self.device = encoder.train(), scenes, settings, scenes.device
+        self.stages = tuple(sorted(settings.losses))
+        self.model = Projector(encoder, self.stages).to(self.device)
+        self.shared = team.shared(self.model)
         self.matrices = {weight: _rows(weight) for weight in encoder.stages[1:].parameters() if weight.ndim > 1}
         others = [weight for weight in self.model.parameters() if weight not in self.matrices]
         self.optimizers = {
@@ -67,13 +84,12 @@ class ContrastiveTrainer:
         """Train on one batch at a share of the full rates; return the top stage's loss and accuracy."""
         power = self.scenes.batch()
         with autocast(self.device):
-            projected = [
-                head(pooled) for head, pooled in zip(self.heads, self.encoder(power, self.stages), strict=True)
-            ]
-        partners = torch.arange(len(power), device=self.device).roll(len(power) // 2)
+            projected = self.shared(power)
+        takes = torch.arange(team.size() * len(power), device=self.device).view(team.size(), 2, -1)
+        partners = takes.flip(1).flatten()
         total = power.new_zeros(())
         for stage, vectors in zip(self.stages, projected, strict=True):
-            units = nn.functional.normalize(vectors.float())
+            units = team.gathered(nn.functional.normalize(vectors.float()))
             scores = (units @ units.T / self.settings.temperature).fill_diagonal_(-torch.inf)
             loss = nn.functional.cross_entropy(scores, partners)
             total = total + self.settings.losses[stage] * loss
@@ -99,7 +115,7 @@ class ContrastiveTrainer:
         records = []
         for step in steps:
             self.scenes.advance(step)
-            with seeded(seed, step):
+            with seeded(*team.own(seed, step)):
                 records.append(self.step(self.settings.share_at(step)))
         require_finite([*records, *self.encoder.parameters()])
         return torch.stack(records).mean(0)

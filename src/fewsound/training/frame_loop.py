@@ -10,7 +10,8 @@ from torch import Tensor
 
 from fewsound.features.frames import FrameStream
 from fewsound.hashing import derive_seed
-from fewsound.training.checkpoint import Checkpoint, require_finite
+from fewsound.models.weights import require_finite
+from fewsound.training.checkpoint import Checkpoint
 from fewsound.training.settings import FrameSampling
 
 log = logging.getLogger(__name__)

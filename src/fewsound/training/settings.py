@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fewsound.config import Config
-from fewsound.errors import suggest
+from fewsound.errors import FewsoundError, suggest
 from fewsound.models.settings import CNN_STAGES
 from fewsound.synthesis.procedural.listening import PROCEDURAL
 
@@ -105,6 +105,13 @@ class ContrastiveSettings(Config, frozen=True):
         if self.pool // self.chunk * self.chunk < self.batch:
             raise ValueError("the pool's whole chunks must hold at least one batch")
         return self
+
+    def divided(self, processes: int) -> Self:
+        """What each process of a team renders and trains on."""
+        parts = {"batch": self.batch // processes, "pool": self.pool // processes, "fresh": self.fresh / processes}
+        if self.batch % processes:
+            raise FewsoundError(f"cnn.pretrain.batch is {self.batch}, which {processes} processes cannot share equally")
+        return self.parse(self.model_dump() | parts, f"cnn.pretrain, shared among {processes} processes")
 
     def share_at(self, step: int) -> float:
         """The share of the full rates: a short rise, a plateau, and a straight fall over the last 70% of the steps."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from fewsound.hashing import derive_seed
+from fewsound.models.products import AVX512
 
 
 @contextmanager
@@ -26,4 +27,4 @@ def compute_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     features = torch.cpu.get_capabilities()
-    return torch.bfloat16 if features.get("avx512_bf16") or features.get("amx_bf16") else torch.float32
+    return torch.bfloat16 if AVX512 and (features.get("avx512_bf16") or features.get("amx_bf16")) else torch.float32

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from fewsound.features.filterbank import filterbank
 from fewsound.models.encoder import Encoder
 from fewsound.models.settings import CNN_STAGES
-from fewsound.training.checkpoint import require_finite
+from fewsound.models.weights import require_finite
 from fewsound.training.disturb import Disturber
+from fewsound.training.divergence import require_learning
 from fewsound.training.settings import TuningSettings
 from fewsound.training.torch_setup import autocast, seeded
 
@@ -72,4 +73,5 @@ class Tuner:
         require_finite([records, *self.encoder.parameters()])
         self.encoder.eval()
         rounds = [part.mean(0).tolist() for part in records.split(ROUND)]
+        require_learning(rounds[-1][0], self.classes)
         return [{"epoch": n, "loss": loss, "accuracy": 100 * right} for n, (loss, right) in enumerate(rounds, 1)]

@@ -1,0 +1,67 @@
+"""Sound in memory."""
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike, NDArray
+
+from fewsound import limits
+from fewsound.errors import FewsoundError
+
+Samples = NDArray[np.float32]
+
+FULL_SCALE = 32768
+LARGEST = 2.0**32  # floats that hold 32-bit integer values pass; the powers of larger ones could overflow
+CANCELLED = 0.01  # the share of a channel's energy below which a mix has lost the sound
+PROBE = 1024
+
+
+def require_finite(samples: Samples) -> None:
+    if not -LARGEST <= samples.min(initial=0) <= samples.max(initial=0) <= LARGEST:
+        raise FewsoundError("holds samples that are NaN, infinite or absurdly large")
+
+
+def mix(channels: Samples) -> Samples:
+    """The mean of the columns or, where two cancel because one is wired in reverse, the first."""
+    first, count = channels[:, 0], channels.shape[1]
+    if count != 2:
+        return first if count == 1 else np.einsum("ij->i", channels) / count
+    mean = (first + channels[:, 1]) / 2
+    return first.copy() if np.einsum("i,i", mean, mean) < CANCELLED * np.einsum("i,i", first, first) else mean
+
+
+def as_mono(samples: ArrayLike) -> Samples:
+    """A caller's array as mono floats. Integers are full scale; the shorter of two axes holds the channels."""
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype.str[1:] in ("i2", "i4")):
+        raise FewsoundError(f"samples must be a 1- or 2-D float, int16 or int32 array, not {array.dtype} {array.shape}")
+    if array.ndim == 2 and min(array.shape) > limits.CHANNELS:
+        raise FewsoundError(f"an array of shape {array.shape} has more than {limits.CHANNELS} channels")
+    floats = np.asarray(array, np.float32)
+    if array.dtype.kind == "i":
+        floats /= -np.iinfo(array.dtype).min
+    require_finite(floats)
+    if floats.ndim == 1 or not floats.size:
+        return floats.ravel()
+    return mix(floats if len(floats) > floats.shape[1] else floats.T)
+
+
+def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
+    return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
+
+
+def trimmed(samples: Samples) -> Samples:
+    """A copy without the zeros at either end, and with at least one sample."""
+    sounding = samples != 0
+    return np.array(samples[sounding.argmax() : len(samples) - sounding[::-1].argmax()] if sounding.any() else [0], "f")
+
+
+def sound_span(samples: Samples) -> tuple[int, int]:
+    """Start and end of a clip without the digital silence that pads it; all of it, if all is silent."""
+    return _leading_silence(samples), len(samples) - _leading_silence(samples[::-1])
+
+
+def _leading_silence(samples: Samples) -> int:
+    for part in (samples[:PROBE], samples):
+        if (audible := np.abs(part) >= 0.5 / FULL_SCALE).any():
+            return int(audible.argmax())
+    return 0

@@ -1,0 +1,1 @@
+"""The values of --cmd: ways to start workers for a queue."""

@@ -1,0 +1,62 @@
+"""Training in several processes that torchrun started. Outside `joined`, a process is a team of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, distributed, nn
+
+from fewsound.errors import FewsoundError
+
+
+def size() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    """0 for the leader, which alone writes files."""
+    return distributed.get_rank() if size() > 1 else 0
+
+
+def own(*seed: object) -> tuple[object, ...]:
+    """The parts of a seed that differs between the processes."""
+    return (*seed, rank()) if rank() else seed
+
+
+@contextmanager
+def joined(device: str) -> Iterator[str]:
+    """Join the team, if torchrun made one, and yield this process's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device != "cpu":
+        if int(os.environ["LOCAL_WORLD_SIZE"]) > torch.cuda.device_count():
+            raise FewsoundError(f"each process needs a GPU of its own, and torch finds {torch.cuda.device_count()}")
+        device = f"cuda:{os.environ['LOCAL_RANK']}"
+        torch.cuda.set_device(device)
+    distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+    yield device
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def shared(module: nn.Module) -> nn.Module:
+    """`module`, with its gradients averaged over the team."""
+    return nn.parallel.DistributedDataParallel(module) if size() > 1 else module
+
+
+def mean(values: Tensor) -> Tensor:
+    if size() > 1:
+        distributed.all_reduce(values)
+    return values / size()
+
+
+def gathered(rows: Tensor) -> Tensor:
+    """The rows of all processes. For a loss that each computes on them all, the averaged gradient is exact."""
+    if size() == 1:
+        return rows
+    parts = [torch.empty_like(rows) for _ in range(size())]
+    distributed.all_gather(parts, rows.detach().contiguous())
+    parts[rank()] = rows.detach() + size() * (rows - rows.detach())
+    return torch.cat(parts)
