@@ -14,7 +14,7 @@ from fewsound.errors import FewsoundError
 from fewsound.features.options import FbankOptions
 
 EPSILON = torch.finfo(torch.float32).eps
-CPU_BLOCK = 1 << 17  # samples transformed at a time, so that the intermediates stay in cache
+CPU_BLOCK = 1 << 18  # samples transformed at a time, so that the intermediates stay in cache
 GPU_BLOCK = 1 << 24
 BAND_GROUP = 16
 NOISE_SAMPLES = 1 << 20
