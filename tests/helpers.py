@@ -1,10 +1,16 @@
 """Small corpora and settings that the tests share."""
 
 import csv
+import glob
+import signal
 import subprocess
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from time import monotonic, sleep
 
 import numpy as np
+import psutil
 import soundfile
 import torch
 import yaml
@@ -126,6 +132,41 @@ def run_sh(*arguments, script="run.sh", ok=True, **keywords):
     return done.stdout
 
 
+@contextmanager
+def started(*arguments):
+    """run.sh in the background, in a process group of its own as at a terminal."""
+    command = [ROOT / "run.sh", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore Ctrl-C
+    with subprocess.Popen(command, **pipes, start_new_session=True, preexec_fn=interruptible) as process:
+        try:
+            yield process
+            process.wait(60)
+        finally:
+            process.kill()
+
+
+def wait_until(condition, seconds=90):
+    deadline = monotonic() + seconds
+    while not condition():
+        assert monotonic() < deadline
+        sleep(0.02)
+
+
+def checkpoints(work):
+    pattern = str(work / "exp/**/.*.partial/*.checkpoint")
+    return glob.glob(pattern, recursive=True)  # noqa: PTH207 - Path.glob fails when a folder vanishes
+
+
+def processes_in(work):
+    """The command lines that name a work directory, or whose process has a file open in it."""
+    found = []
+    for process in psutil.process_iter(["cmdline", "open_files"]):
+        words = [*(process.info["cmdline"] or []), *(file.path for file in process.info["open_files"] or [])]
+        found += [process.info["cmdline"]] if any(str(work) in word for word in words) else []
+    return found
+
+
 def results(work, name="results"):
     with (work / "exp" / f"{name}.csv").open() as file:
         return list(csv.DictReader(file))
@@ -155,7 +196,9 @@ def posterior(model, samples, rate=RATE):
     return model.network.posterior(torch.from_numpy(features.sounding), "mean").numpy()
 
 
-def weights(work):
-    """Of every network but the baseline."""
+def weights(work, baseline=False):
+    """Of every network."""
     paths = [path for name in ("weights", "encoder") for path in work.glob(f"exp/**/{name}.safetensors")]
-    return {str(path.relative_to(work)): path.read_bytes() for path in paths if "forest_mfcc" not in path.parts}
+    return {
+        str(path.relative_to(work)): path.read_bytes() for path in paths if baseline or "forest_mfcc" not in path.parts
+    }

@@ -58,6 +58,11 @@ def test_fold_numbers_saved_as_decimals(tmp_path):
         (b"path,label\na.wav,dog,big", "line 2: more cells"),
         (b"path,label,start,end\na.wav,dog,2,1", "line 2: start and end"),
         (b"path,label\ntouch x |,dog", "cannot hold this file name"),
+        (b'path,label\na.wav,"dog\nb.wav,cat\n', "line 2: a quote is opened"),
+        (b'path,label,note\na.wav,dog,"5 inch\nb.wav,cat,\n', "line 2: a quote is opened"),
+        (b'path,label\na.wav,"dog\nb.wav,cat"\n', "line 2: .*stray quote"),
+        (b"path,label,fold,Fold\na.wav,dog,1,2", "one value for 'fold'"),
+        (b"path,label,Group ID\na.wav,dog,1", "'group id' meant as 'group'"),
         (b"path,label\na.wav,caf\xe9", "UTF-8"),
     ],
 )
@@ -78,8 +83,23 @@ def test_class_folders(tmp_path):
         labelled_clips(tmp_path)
 
 
-def test_folds_are_not_taken_for_classes(tmp_path):
-    for name in ("fold1", "fold2"):
+def test_accents_from_macos_and_typed_ones_are_one(tmp_path):
+    stored = save(tmp_path / "cafe\u0301.wav", tone(440))
+    (tmp_path / "a.csv").write_text("path,label\ncaf\u00e9.wav,cafe\u0301\nb.wav,caf\u00e9", encoding="utf-8")
+    first, second = labelled_clips(tmp_path / "a.csv")
+    assert stored.samefile(first.audio)
+    assert first.label == second.label == "caf\u00e9"
+
+
+def test_a_train_may_be_a_class(tmp_path):
+    for name in ("train", "car"):
+        save(tmp_path / name / "a.wav", tone(440))
+    assert [clip.label for clip in labelled_clips(tmp_path)] == ["car", "train"]
+
+
+@pytest.mark.parametrize("folders", ["fold1 fold2", "Fold_1 Fold_2 extra", "train validation", "train_set TEST"])
+def test_folds_are_not_taken_for_classes(tmp_path, folders):
+    for name in folders.split():
         save(tmp_path / name / "a.wav", tone(440))
     with pytest.raises(FewsoundError, match="look like splits"):
         labelled_clips(tmp_path)
@@ -217,5 +237,3 @@ def test_impossible_splits_are_refused():
     clips = splits.with_folds(corpus(2, 5), None, 0)
     with pytest.raises(FewsoundError, match="0 has 4"):
         splits.draw(clips, "1", 5, 1, 0, 0)
-    with pytest.raises(FewsoundError, match="more than one fold"):
-        splits.with_folds([replace(clip, group="one") for clip in clips], None, 0)

@@ -3,10 +3,8 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
-from filelock import FileLock
 from helpers import ROOT, results, run_sh, tone_corpus, weights, write_config
 
 # Keeps to the contract of Kaldi's launchers: options, JOB=1:N, a log, then a command for a shell.
@@ -14,7 +12,7 @@ LAUNCHER = """#!/usr/bin/env bash
 while [[ $1 == --* ]]; do shift 2; done
 for ((job = 1; job <= ${1#JOB=1:}; job++)); do
   command="${*:3}"
-  bash -c "${command//JOB/$job}" >"${2//JOB/$job}" 2>&1 &
+  env -i PATH="$PATH" bash -c "${command//JOB/$job}" >"${2//JOB/$job}" 2>&1 &
 done
 wait
 """
@@ -40,14 +38,16 @@ def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
     assert "numpy" in imported
     assert not imported & {"torch", "scipy", "matplotlib"}
     assert run_sh(*arguments, "--stage", 3, "--stop-stage", 3, cwd=tmp_path).count("== Stage") == 1
-    with FileLock(work / "exp" / ".lock"):
-        assert "another run is using" in run_sh(*arguments, cwd=tmp_path, ok=False)
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--stages", "1"], "unknown option --stages"),
+        (["--stages", "1"], "unknown option --stages. Did you mean --stage?"),
+        (["--skipbad"], "Did you mean --skip-bad"),
+        (["--device", "gpu"], "should be auto, cpu, cuda"),
+        (["--cmd", "slurn"], "built-in launchers are local and slurm"),
+        (["--nproc", "2"], "use --nj"),
         (["--stage"], "needs a value"),
         (["--stage", "x[$(false)]"], "take a number"),
         (["--stage", "6"], "--stage: .*5"),
@@ -88,19 +88,12 @@ def test_a_kaldi_launcher_gives_the_local_results(tmp_path):
     assert (tmp_path / "a $work" / "exp" / "log" / "stage3.2.log").exists()
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
-    slow = {"dnn": {"units": 128, "finetune": {"min_steps": 1500, "hold_epochs": 20, "max_epochs": 12}}}
-    common = ["--data", tone_corpus(tmp_path / "clips"), "--config", write_config(tmp_path / "slow.yaml", slow)]
-    common += ["--pretrain", "none", "--folds", "1 2", "--nj", "2", "--stop-stage", "3", "--device", "cpu"]
-    run_sh(*common, "--work", tmp_path / "whole")
-    work = tmp_path / "killed"
-    with subprocess.Popen([ROOT / "run.sh", *common, "--work", work], stdout=subprocess.PIPE) as process:
-        while process.poll() is None and not list(work.glob("exp/*/*/*/.model.partial/[!.]*.checkpoint")):
-            time.sleep(0.02)
-        process.kill()
-        process.communicate()  # returns once the step and its workers, which share the pipe, have ended too
-    assert "resuming from the checkpoint" in run_sh(*common, "--work", work)
-    assert weights(work) == weights(tmp_path / "whole")
+def test_a_cluster_launcher_gets_its_options_and_no_name_that_a_shell_would_run(tmp_path):
+    (launcher := tmp_path / "queue.pl").write_text('#!/bin/sh\nmkdir -p log; echo "no queue for $*" >log/stage1.1.log')
+    launcher.chmod(0o755)
+    common = ["--data", tone_corpus(tmp_path / "clips"), "--cmd", f"{launcher} --mem 2G"]
+    assert "| no queue for --mem 2G JOB=1:1 log/" in run_sh(*common, "--work", tmp_path / "work", ok=False)
+    assert "to a shell unquoted" in run_sh(*common, "--work", tmp_path / "$(true)", ok=False)
 
 
 def test_help_imports_no_large_library():

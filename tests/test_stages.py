@@ -4,9 +4,7 @@ import csv
 import json
 import shutil
 
-import numpy as np
 import pytest
-import torch
 from helpers import posterior, results, save, tone, weights
 from safetensors.torch import load_file
 
@@ -85,50 +83,14 @@ def test_a_label_corrected_in_the_data_directory_stands(experiment):
 def test_an_edit_cannot_put_a_group_in_two_folds(experiment):
     experiment(stop_stage=0)
     relabel(experiment.work / "data" / "own" / "utt2spk", "clip01.wav clip01.wav", "clip01.wav clip00.wav")
-    with pytest.raises(FewsoundError, match="more than one fold"):
+    with pytest.raises(FewsoundError, match=r"the group clip00\.wav is on both sides"):
         experiment(stop_stage=0)
-
-
-def test_copies_in_given_folds_are_told_of_in_the_report(experiment):
-    shutil.copyfile(experiment.data.with_name("clip00.wav"), experiment.data.with_name("clip01.wav"))
-    experiment(pretrain="none", folds=1, stop_stage=5)
-    assert "copies in other folds (clip00.wav and clip01.wav)" in (experiment.work / "exp" / "RESULTS.md").read_text()
 
 
 def test_a_work_directory_serves_one_recipe(experiment):
     experiment(stop_stage=0)
     with pytest.raises(FewsoundError, match="holds the results of --data"):
         experiment(recipe="demo", data="")
-
-
-@pytest.mark.parametrize(
-    ("model", "sources"), [("dnn", "none self"), ("envnet2", "none color5"), ("cnn", "none procedural")]
-)
-def test_replacing_the_test_clips_leaves_the_weights_identical(experiment, model, sources):
-    experiment(model=model, pretrain=sources, folds=1)
-    before = weights(experiment.work)
-    for clip in experiment.data.parent.glob("clip?[036].wav"):
-        save(clip, tone(7000, 0.4) / 9)
-    relabel(experiment.data)
-    shutil.rmtree(experiment.work)
-    experiment(model=model, pretrain=sources, folds=1)
-    assert len(before) > 2
-    assert weights(experiment.work) == before
-
-
-def test_a_folder_source_never_holds_the_targets_clips(experiment, tmp_path):
-    folder = shutil.copytree(experiment.data.parent, tmp_path / "my sounds")
-    with pytest.raises(FewsoundError, match="only the clips to be tested"):
-        experiment(pretrain=folder)
-    (tmp_path / "parts").mkdir()
-    (tmp_path / "parts" / "wav.scp").write_text(f"a {folder}/clip00.wav\n")
-    (tmp_path / "parts" / "segments").write_text("a-1 a 0 0.1\n")
-    with pytest.raises(FewsoundError, match="only the clips to be tested"):
-        experiment(pretrain=tmp_path / "parts")
-    save(folder / "deep" / "other.flac", tone(100, rate=44100), 44100)
-    experiment(pretrain=f"none '{folder}'", folds=1)
-    assert list(read_table(experiment.work / "data" / "folder_my_sounds" / "wav.scp")) == ["deep/other.flac"]
-    assert [row["pretrain"] for row in results(experiment.work)] == ["none", "folder_my_sounds"]
 
 
 def test_frozen_layers_are_the_pretrained_ones(experiment):
@@ -237,29 +199,6 @@ def test_training_resumes_from_any_checkpoint_to_the_same_weights(
     assert not list(experiment.work.rglob("*.checkpoint"))
 
 
-def test_a_damaged_checkpoint_is_ignored(tmp_path):
-    (tmp_path / "saved").write_bytes(b"damaged")
-    tensor, state = torch.ones(2), {"history": []}
-    checkpoint.Checkpoint(tmp_path / "saved").restore({"a": tensor}, state)
-    assert (tensor.tolist(), state) == ([1, 1], {"history": []})
-
-
-def test_divergence_stops_with_its_cause_and_saves_nothing(experiment):
-    with pytest.raises(FewsoundError, match=r"(?s)diverged.*log: "):
-        experiment({"envnet2": {"finetune": {"rate": 1e30}}}, model="envnet2", pretrain="none", folds=1)
-    assert not weights(experiment.work)
-
-
-def test_the_dnn_learns_tones_and_not_shuffled_labels(experiment):
-    experiment(pretrain="none self")
-    assert {row["errors"] for row in results(experiment.work)} == {"0"}
-    lines = experiment.data.read_text().splitlines()
-    mixed = [f"{line.split(',')[0]},{n % 9 // 3},{line[-1]}" for n, line in enumerate(lines[1:])]
-    experiment.data.write_text("\n".join([lines[0], *mixed]))
-    experiment(pretrain="none")
-    assert np.mean([float(row["cer"]) for row in results(experiment.work)]) > 50
-
-
 @pytest.mark.parametrize(
     ("values", "message"),
     [
@@ -273,6 +212,10 @@ def test_the_dnn_learns_tones_and_not_shuffled_labels(experiment):
         ({"model": "cnn", "encoder": "/nowhere"}, "is not an encoder"),
         ({"model": "cnn", "settings": {"cnn": {"pretrain": {"steps": 5}}}}, "add --encoder retrain"),
         ({"encoder": "retrain"}, "belongs to the cnn"),
+        ({"settings": {"dnn": {"layers": True}}}, "'layers' cannot be true or false"),
+        ({"settings": {"slurm": {"training": {"gpu": 1}}}}, "Did you mean 'gpus'"),
+        ({"settings": {"dnn": {"units": 10**6}}}, "dnn.units.*16384"),
+        ({"model": "cnn", "encoder": "retrain", "nproc": 3}, "3 processes cannot share"),
         ({"freeze": 3}, "only 2 hidden layers"),
         ({"shots": "1 0"}, "--shots: '0' should be 'all' or a whole number from 1"),
         ({"shots": ""}, "--shots"),

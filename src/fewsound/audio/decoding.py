@@ -40,7 +40,7 @@ def decoder(encoded: BinaryIO, name: str) -> Iterator[Decoder]:
     size, _ = encoded.seek(0, os.SEEK_END), encoded.seek(0)
     if not (head := encoded.read(8192)):
         raise FewsoundError("is empty")
-    truncation.require_whole_caf(head, size)
+    truncation.require_whole_ending(encoded, head, size)
     declared = truncation.sphere_samples(head)
     if (sound := _open(encoded, head, _headerless(Path(name)))) is not None:
         with sound:

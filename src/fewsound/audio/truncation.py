@@ -7,6 +7,7 @@ from fewsound.errors import FewsoundError
 
 UNKNOWN_BYTES = 0x7F00_0000  # a recorder that cannot seek writes a size near 2 or 4 GB
 SLACK_BYTES = 64  # some writers count their header in the size of the sound
+LONGEST_PAGE = 65_307
 _SHORT = "is truncated: it has {} of the {} bytes that its header gives"
 _SHORTFALL = r"^\s*(?:{})\s*: (\d+) \(should be (\d+)\)"
 
@@ -17,15 +18,19 @@ def require_whole(log: str) -> None:
     for declared, present in re.findall(_SHORTFALL.format(chunks), log, re.M):
         if int(present) + SLACK_BYTES < int(declared) < UNKNOWN_BYTES:
             raise FewsoundError(_SHORT.format(present, declared))
-    if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
-        raise FewsoundError("is truncated: it ends in the middle of an Ogg page")
 
 
-def require_whole_caf(head: bytes, size: int) -> None:
+def require_whole_ending(encoded: BinaryIO, head: bytes, size: int) -> None:
+    """For the containers of which libsndfile does not say. An Ogg stream may end after any whole page."""
     if head.startswith(b"caff") and (start := head.find(b"data") + 12) >= 12:
         declared = int.from_bytes(head[start - 8 : start], signed=True)
         if size - start < declared:
             raise FewsoundError(_SHORT.format(size - start, declared))
+    if head.startswith(b"OggS"):
+        encoded.seek(max(0, size - LONGEST_PAGE))
+        page = b"OggS\0" + encoded.read().rpartition(b"OggS\0")[2]
+        if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
+            raise FewsoundError("is truncated: it ends in the middle of an Ogg page")
 
 
 def is_finished_wav(head: bytes, size: int) -> bool:

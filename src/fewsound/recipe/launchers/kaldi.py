@@ -53,6 +53,7 @@ class Kaldi(Launcher):
                     time.sleep(POLL_SECONDS)
             finally:
                 process.kill()
+        queue.wait_for_workers()  # a launcher gives up when one task is lost, though the others work on
         queue.relay(len(wave.pending))
         queue.first_log = exp / log.replace("JOB", "1")
         return {}

@@ -1,0 +1,55 @@
+#!/usr/bin/env python3
+"""Kill the demo at random moments, rerun it, and compare its results with an unbroken run's.
+
+Usage: tests/kills.py COUNT [options of run.sh]
+"""
+
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from helpers import processes_in, run_sh, started, weights
+
+
+class Outcome(NamedTuple):
+    moment: float
+    stage: str
+    same: bool
+    strays: list
+
+
+def products(work):
+    patterns = ("exp/*.csv", "exp/report/*.csv", "exp/*/*/*/score/predictions.csv")
+    tables = {path.relative_to(work): path.read_bytes() for pattern in patterns for path in work.glob(pattern)}
+    return tables, weights(work, baseline=True)
+
+
+def trials(folder, count, arguments):
+    """In turn, all the run's processes are killed, or run.sh alone."""
+    work, rng, began = folder / "work", random.Random(0), time.monotonic()
+    run_sh("--work", work, *arguments)
+    length, expected = time.monotonic() - began, products(work)
+    for number in range(count):
+        shutil.rmtree(work)
+        with started("--work", work, *arguments) as run:
+            time.sleep(moment := 0.95 * length * (number + rng.random()) / count)
+            (os.kill if number % 2 else os.killpg)(run.pid, signal.SIGKILL)
+            stages = [line for line in run.communicate()[0].splitlines() if line.startswith("== ")]
+        strays = processes_in(work)
+        run_sh("--work", work, *arguments)
+        yield Outcome(round(moment, 1), stages[-1] if stages else "", products(work) == expected, strays)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        failures = 0
+        for outcome in trials(Path(scratch), int(sys.argv[1]), sys.argv[2:]):
+            print(outcome, flush=True)
+            failures += not outcome.same or bool(outcome.strays)
+    sys.exit(f"{failures} failed" if failures else 0)
