@@ -70,8 +70,8 @@ def test_a_recipe_runs_from_an_odd_checkout_in_an_ascii_locale(clips, tmp_path):
     assert "'=1+1" in cells and not any(cell.startswith(("=", "+", "@")) for cell in cells)
 
 
-def test_a_model_gives_its_labels_in_an_ascii_locale(command, clips, tmp_path):
-    command("train", clips, "--out", tmp_path / "model")
+def test_the_commands_keep_names_and_labels_in_an_ascii_locale(clips, tmp_path):
+    subprocess.run(["fewsound", "train", clips, "--out", tmp_path / "model"], env=os.environ | ASCII, check=True)
     new = save(tmp_path / "new\tline\n.wav", knock(300 * 1.7**2, 50))
     piped = shutil.copy(new, tmp_path / "touch ran |")
 
@@ -80,7 +80,7 @@ def test_a_model_gives_its_labels_in_an_ascii_locale(command, clips, tmp_path):
         return subprocess.run(classify, env=os.environ | ASCII, cwd=tmp_path, capture_output=True, check=True).stdout
 
     assert json.loads(classified(piped.name, "--json"))["label"] == LABELS[2]
-    assert classified(new.name).split(b"\t")[:2] == [rb"new\tline\n.wav", rb"""it's "\xe9" \u732b"""]
+    assert classified(new.name).split(b"\t")[:2] == [rb"new\tline\n.wav", LABELS[2].encode()]
     assert not list(tmp_path.rglob("ran"))
 
 

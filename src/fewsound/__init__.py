@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fewsound.classifier.estimator import SoundClassifier
     from fewsound.features.filterbank import fbank
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["FewsoundError", "SoundClassifier", "fbank"]
 _LATE = {"SoundClassifier": "classifier.estimator", "fbank": "features.filterbank"}
 

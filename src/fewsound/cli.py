@@ -1,5 +1,7 @@
 """The `fewsound` command's options. The work is in `commands`, which is imported late so that --help is quick."""
 
+import os
+import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -60,6 +62,8 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None and sys.getfilesystemencoding() != "utf-8":  # names are UTF-8, as they are in the recipes
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     arguments = vars(_parser().parse_args(argv))
     with program():
         import_module(f"fewsound.commands.{arguments.pop('command')}").run(**arguments)

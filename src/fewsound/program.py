@@ -29,11 +29,11 @@ class Parser(argparse.ArgumentParser):
 
 @contextmanager
 def program() -> Iterator[None]:
-    """End with a message instead of a traceback, whatever the locale can print."""
+    """End with a message instead of a traceback, and print UTF-8 in any locale."""
     gc.set_threshold(50_000)  # importing torch, and exiting, would spend 0.3 s looking for cycles
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         yield
         sys.stdout.flush()

@@ -11,6 +11,8 @@ from pathlib import Path
 from fewsound.errors import FewsoundError
 from fewsound.hashing import fingerprint
 
+_ODD_NAME = "which is not UTF-8, has a line break, or ends in a blank or |"
+
 
 @dataclass(frozen=True, slots=True)
 class Clip:
@@ -105,7 +107,7 @@ def file_clip(
     """The clip for an audio file. Its id is `name`, behind its group unless it starts with that already."""
     location = str(path)
     if location.endswith("|") or location != location.strip() or re.search(r"[\0\n\r\ud800-\udfff]", location):
-        raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name; rename the file")
+        raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name, {_ODD_NAME}; rename the file")
     recording, group = as_key(name), as_key(group)
     key = recording if recording.startswith(group) else f"{group}-{recording}"
     if segment:
