@@ -12,7 +12,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing("DEMO", class_folders(root), note="generated sounds, so the scores are no evidence of accuracy")
 
 
-CORPUS = Corpus("demo", "class folders", find, test_share=0.3, folds=1)
+CORPUS = Corpus("demo", "class folders", find, test_share=0.3, folds=1, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

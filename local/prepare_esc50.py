@@ -42,7 +42,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing("ESC-50", esc_clips(root, esc10=False), 2000)
 
 
-CORPUS = Corpus("esc50", LAYOUT, find, lambda settings: ARCHIVE)
+CORPUS = Corpus("esc50", LAYOUT, find, lambda settings: ARCHIVE, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

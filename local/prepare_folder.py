@@ -13,7 +13,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing(root.name, read_users_dir(root) if (root / "wav.scp").exists() else unlabelled(root))
 
 
-CORPUS = Corpus("folder", "audio files at any depth, or a wav.scp", find, published=False)
+CORPUS = Corpus("folder", "audio files at any depth, or a wav.scp", find)
 
 if __name__ == "__main__":
     CORPUS.main()

@@ -43,7 +43,7 @@ def archive(settings: CorpusSettings) -> Archive:
     return Archive(f"librispeech-{part}", f"https://www.openslr.org/resources/{resource}/{part}.tar.gz", md5)
 
 
-CORPUS = Corpus("librispeech", "<part>/<speaker>/<chapter>/*.flac", find, archive)
+CORPUS = Corpus("librispeech", "<part>/<speaker>/<chapter>/*.flac", find, archive, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

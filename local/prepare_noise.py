@@ -12,7 +12,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing(f"Generated noise {root.parent.name}", class_folders(root))
 
 
-CORPUS = Corpus("noise", "class folders", find)
+CORPUS = Corpus("noise", "class folders", find, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

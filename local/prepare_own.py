@@ -12,7 +12,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing(root.name, labelled_clips(root), note=passed_over_in(root))
 
 
-CORPUS = Corpus("own", FORMS, find, published=False)
+CORPUS = Corpus("own", FORMS, find)
 
 if __name__ == "__main__":
     CORPUS.main()

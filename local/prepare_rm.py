@@ -25,7 +25,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
 
 
 LAYOUT = "rm1/ind_trn/<speaker>/*.sph and rm1/ind/dev_aug/<speaker>/*.sph"
-CORPUS = Corpus("rm", LAYOUT, find, sold="the LDC (LDC93S3A, https://catalog.ldc.upenn.edu/LDC93S3A)")
+CORPUS = Corpus("rm", LAYOUT, find, sold="the LDC (LDC93S3A, https://catalog.ldc.upenn.edu/LDC93S3A)", trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

@@ -36,7 +36,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
 
 
 LAYOUT = "<class>/16khz/NNN.raw, <class>/48khz/NNN.raw or <class>/NNN.wav, for the classes in conf/rwcp_classes.txt"
-CORPUS = Corpus("rwcp", LAYOUT, find, lambda settings: ARCHIVE, test_share=0.3, folds=1)
+CORPUS = Corpus("rwcp", LAYOUT, find, lambda settings: ARCHIVE, test_share=0.3, folds=1, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

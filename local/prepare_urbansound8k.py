@@ -28,7 +28,9 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing("UrbanSound8K", clips, 8732)
 
 
-CORPUS = Corpus("urbansound8k", "metadata/UrbanSound8K.csv with audio/", find, lambda settings: ARCHIVE, folds=10)
+CORPUS = Corpus(
+    "urbansound8k", "metadata/UrbanSound8K.csv with audio/", find, lambda settings: ARCHIVE, folds=10, trusted=True
+)
 
 if __name__ == "__main__":
     CORPUS.main()

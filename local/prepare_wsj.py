@@ -45,7 +45,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
 
 
 SOLD = "the LDC (WSJ0 is LDC93S6B and WSJ1 is LDC94S13B, https://catalog.ldc.upenn.edu)"
-CORPUS = Corpus("wsj", f"{WSJ0_INDEX} and the .wv1 files that it lists", find, sold=SOLD)
+CORPUS = Corpus("wsj", f"{WSJ0_INDEX} and the .wv1 files that it lists", find, sold=SOLD, trusted=True)
 
 if __name__ == "__main__":
     CORPUS.main()

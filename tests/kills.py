@@ -30,20 +30,28 @@ def products(work):
     return tables, weights(work, baseline=True)
 
 
+def killed(work, arguments, moment, send):
+    """The stage that a fresh run had reached; nothing if it had ended."""
+    shutil.rmtree(work, ignore_errors=True)
+    with started("--work", work, *arguments) as run:
+        time.sleep(moment)
+        send(run.pid, signal.SIGKILL)
+        stages = ["start", *(line for line in run.communicate()[0].splitlines() if line.startswith("== "))]
+    return stages[-1] if run.returncode == -signal.SIGKILL else ""
+
+
 def trials(folder, count, arguments):
     """In turn, all the run's processes are killed, or run.sh alone."""
     work, rng, began = folder / "work", random.Random(0), time.monotonic()
     run_sh("--work", work, *arguments)
     length, expected = time.monotonic() - began, products(work)
     for number in range(count):
-        shutil.rmtree(work)
-        with started("--work", work, *arguments) as run:
-            time.sleep(moment := 0.95 * length * (number + rng.random()) / count)
-            (os.kill if number % 2 else os.killpg)(run.pid, signal.SIGKILL)
-            stages = [line for line in run.communicate()[0].splitlines() if line.startswith("== ")]
+        share = (number + rng.random()) / count
+        while not (stage := killed(work, arguments, moment := share * length, os.kill if number % 2 else os.killpg)):
+            length *= 0.9  # the run had ended by then
         strays = processes_in(work)
         run_sh("--work", work, *arguments)
-        yield Outcome(round(moment, 1), stages[-1] if stages else "", products(work) == expected, strays)
+        yield Outcome(round(moment, 1), stage, products(work) == expected, strays)
 
 
 if __name__ == "__main__":

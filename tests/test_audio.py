@@ -86,7 +86,9 @@ def test_features_agree_up_to_quantisation(tmp_path, subtype, tolerance):
     assert np.abs(features[: len(exact)] - exact).mean() <= tolerance
 
 
-@pytest.mark.parametrize(("gains", "kept"), [((1, 0), 0.5), ((0, 1), 0.5), ((1, -1), 1), ((0, 0, 1, 0), 0.25)])
+@pytest.mark.parametrize(
+    ("gains", "kept"), [((1, 0), 0.5), ((0, 1), 0.5), ((1, -1), 1), ((0, 1, -1), 1), ((0, 0, 1, 0), 0.25)]
+)
 def test_no_wiring_of_channels_loses_the_sound(tmp_path, gains, kept):
     channels = np.outer(tone(440), gains)
     np.testing.assert_allclose(audio.as_mono(channels.T), kept * tone(440))
@@ -94,7 +96,7 @@ def test_no_wiring_of_channels_loses_the_sound(tmp_path, gains, kept):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(0, 0), (36, 0), (8, 0), (2**32 - 1,) * 2, (0x7FFFF024, 0x7FFFF000), (2**31 + 36, 2**31)]
+    "sizes", [(0, 0), (36, 0), (2084, 2048), (8, 0), (2**32 - 1,) * 2, (0x7FFFF024, 0x7FFFF000), (2**31 + 36, 2**31)]
 )
 def test_a_wav_of_unknown_length_is_read_whole(tmp_path, sizes):
     path = save(tmp_path / "a.wav", tone(440))
@@ -103,6 +105,22 @@ def test_a_wav_of_unknown_length_is_read_whole(tmp_path, sizes):
     path.write_bytes(content)
     for location in (str(path), f"cat '{path}' |"):
         np.testing.assert_array_equal(audio.read(location)[0], expected)
+
+
+@pytest.mark.parametrize("trailer", [b"ID3" + bytes(range(256)) * 9, b"iXML\0\x08\0\0" + b"x" * 2048, b"junk"])
+def test_tags_after_a_wav_are_not_sound(tmp_path, trailer):
+    path = save(tmp_path / "a.wav", tone(440))
+    path.write_bytes(path.read_bytes() + trailer)
+    assert len(audio.read(str(path))[0]) == len(tone(440))
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "flac"])
+def test_a_hole_in_a_file_is_named(tmp_path, suffix):
+    content = bytearray((path := save(tmp_path / f"a.{suffix}", tone(440, 9))).read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 99] = bytes(99)
+    path.write_bytes(content)
+    with pytest.raises(FewsoundError, match="damaged"):
+        audio.read(str(path))
 
 
 def test_a_flac_of_unknown_length_is_read_whole(tmp_path):

@@ -62,6 +62,7 @@ def test_fold_numbers_saved_as_decimals(tmp_path):
         (b'path,label,note\na.wav,dog,"5 inch\nb.wav,cat,\n', "line 2: a quote is opened"),
         (b'path,label\na.wav,"dog\nb.wav,cat"\n', "line 2: .*stray quote"),
         (b"path,label,fold,Fold\na.wav,dog,1,2", "one value for 'fold'"),
+        (b"path,label,group\na.wav,dog,1\nb.wav,dog,", "line 3: 'group' is empty"),
         (b"path,label,Group ID\na.wav,dog,1", "'group id' meant as 'group'"),
         (b"path,label\na.wav,caf\xe9", "UTF-8"),
     ],
@@ -224,6 +225,11 @@ def test_given_folds():
     clips = splits.with_folds(clips, None, 0)
     assert splits.tested_folds(clips) == ["Test"]
     assert [caveat.split(", and ")[1] for caveat in caveats(clips)] == ["always wrong: 1"]
+
+
+def test_a_validation_fold_beside_a_test_fold_is_remarked_on():
+    clips = [replace(clip, fold=["train", "val", "test"][n % 3]) for n, clip in enumerate(corpus(2, 3))]
+    assert "test and val are each tested" in next(caveats(clips))
 
 
 def test_validation_keeps_a_session_of_several_classes_whole():

@@ -179,6 +179,27 @@ def test_a_recipe_lists_all_bad_clips_at_once_or_reports_them_as_skipped(experim
     assert sum(int(row["clips"]) for row in results(experiment.work)) == 12
 
 
+def test_a_pipe_that_failed_once_is_tried_again(experiment, tmp_path):
+    (folder := tmp_path / "kaldi").mkdir()
+    files = sorted(experiment.data.parent.glob("*.wav"))
+    flaky = (
+        f"cd {folder}; test -e once || {{ touch once; cat {files[0]}; exit; }}; mkdir twice && exit 1; cat {files[0]}"
+    )
+    lines = [f"{files[0].stem} sh {folder}/script |", *(f"{path.stem} {path}" for path in files[1:])]
+    (folder / "wav.scp").write_text("\n".join(lines))
+    (folder / "utt2label").write_text("".join(f"{path.stem} {path.stem[4]}\n" for path in files))
+    (folder / "script").write_text(flaky)
+    with pytest.raises(FewsoundError, match="the command failed"):
+        experiment(data=folder, stop_stage=0)
+    assert experiment(data=folder, stop_stage=0) == {"data/own"}
+
+
+@pytest.mark.parametrize("missing", [float("nan"), None, ""])
+def test_a_missing_label_is_no_class(missing):
+    with pytest.raises(FewsoundError, match="none missing"):
+        SoundClassifier().fit([(knock(300), 16000)] * 3, ["a", "b", missing])
+
+
 def test_the_commands_list_all_bad_clips_at_once(command, spoilt, tmp_path):
     train = ["train", spoilt, "--out", tmp_path / "model"]
     assert names_all(command(*train, fails=True)) and not (tmp_path / "model").exists()

@@ -11,7 +11,7 @@ import pytest
 from helpers import KNOCKS, RATE, knock, results, save, tone, weights
 
 from fewsound import FewsoundError, audio
-from fewsound.data import splits
+from fewsound.data import copies, splits
 from fewsound.data.clip import Clip
 from fewsound.data.kaldi_dir import read_table
 from fewsound.data.leaks import leaks
@@ -105,6 +105,22 @@ def test_overlapping_segments_leak_and_neighbouring_ones_do_not():
 
     assert len(list(leaks(parts((0, 2), (1, 3))))) == 1
     assert not list(leaks(parts((0, 2), (2, 3))))
+
+
+def test_segments_overlap_under_any_name_of_their_file(command, tmp_path):
+    rows = ["path,label,start,end,fold"]
+    for label, hertz in KNOCKS.items():
+        shutil.copy(save(tmp_path / f"{label}.wav", tone(hertz, 5, seed=hertz)), tmp_path / f"{label} copy.wav")
+        rows += [f"{label}.wav,{label},0,4,1", f"{label} copy.wav,{label},3,5,2"]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    assert command("check", tmp_path / "a.csv", fails=True).count("\n  one recording is on both sides") == 3
+
+
+def test_many_variants_of_a_recording_are_one_family():
+    sound, other = (copies.excerpt(knock(500, seed), RATE) for seed in (0, 1))
+    dulled = np.convolve(sound, [0.6, 0.4], "same") + 1e-4 * np.random.default_rng(0).standard_normal(len(sound))
+    variants = [gain * variant for variant in (sound, dulled) for gain in (1, 0.8, 0.6, 0.4, 0.2)]
+    assert copies.Excerpts([*variants, other]).families() == [0] * 10 + [10]
 
 
 def test_a_seeded_test_share_keeps_copies_together():

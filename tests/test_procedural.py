@@ -48,7 +48,7 @@ def test_takes_of_a_patch_are_more_alike_than_patches(device):
         spectra = torch.fft.rfft(play(voice, drawn))[:, 1:].abs().square().unflatten(1, (32, -1)).mean(2).log()
         distances = torch.cdist(spectra[::2], spectra[1::2])
         assert distances.diag().mean() < 0.75 * distances.mean()
-        assert all(place.min() >= 0 and place.max() <= 1 for place in drawn.named.values())
+        assert (drawn.linear("any", 2, 4, 999) - 3).abs().max() <= 1
 
 
 def test_the_closed_forms_equal_their_sums():

@@ -54,7 +54,8 @@ def common(tmp_path):
 def test_arrays_ask_for_what_conf_says_and_give_the_local_results(common, tmp_path):
     arguments, work = [*common(), "--pretrain", "self", "--layers", 1, "--stop-stage", 4], tmp_path / "it's a $work"
     run_sh(*arguments, "--work", tmp_path / "local", "--device", "cpu")
-    printed = run_sh(*arguments, "--work", work, "--cmd", "slurm")
+    (tmp_path / "statistics.py").write_text("raise SystemExit('a file of the user was imported')")
+    printed = run_sh(*arguments, "--work", work, "--cmd", "slurm", cwd=tmp_path)
     assert len(results(work)) == 3
     assert results(work) == results(tmp_path / "local")
     assert weights(work) == weights(tmp_path / "local")
@@ -71,6 +72,8 @@ def test_a_failed_job_shows_its_log_and_a_refused_one_the_reason(common, tmp_pat
     rest += ["--stage", 3, "--cmd", "slurm"]
     printed = run_sh(*common({"dnn": {"finetune": {"rate": 1e6}}}), *rest, ok=False)
     assert re.search(r"(?s)fold1_repeat1/model: training diverged.*\| epoch 3: rate", printed)
+    assert re.search("never start|refused", run_sh(*common({"slurm": {"training": {"cpus": 9}}}), *rest, ok=False))
+    assert "for a pattern" in run_sh(*common(), *rest, "--work", tmp_path / "%j", ok=False)
     assert "invalid partition" in run_sh(*common({"slurm": {"sbatch": {"partition": "no"}}}), *rest, ok=False)
 
 

@@ -171,7 +171,7 @@ def test_training_resumes_from_any_checkpoint_to_the_same_weights(
     experiment, monkeypatch, caplog, model, source, saves
 ):
     for clip in experiment.data.parent.glob("*.wav"):  # long enough for several shuffle buffers
-        save(clip, tone(int(clip.stem[4:]) * 100 + 200, 8))
+        save(clip, tone(int(clip.stem[4:]) * 100 + 200, 8, seed=int(clip.stem[4:])))
     small = {"buffer_frames": 10_000, "stride": 10}
     arguments = {"settings": {"dnn": {"pretrain": small, "finetune": small}}, "model": model, "pretrain": source}
     experiment(**arguments, folds=1)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Create .venv with the versions in conf/constraints.txt, unless it is up to date.
-# Usage: utils/install.sh [dev|peers]     "dev" adds the test and lint tools, and "peers" what benchmarks/run.sh compares with
+# Usage: utils/install.sh [EXTRA]     dev adds the test and lint tools, export ONNX, and peers those of benchmarks/run.sh
 set -euo pipefail
 CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
@@ -26,4 +26,13 @@ if ! .venv/bin/python -m pip install --constraint conf/constraints.txt --editabl
   echo "error: the installation failed; the whole log is $PWD/.venv/pip.log" >&2
   exit 1
 fi
+# In a path with blanks, pip starts its programs through sh, which would expand a $ or ` in that path.
+.venv/bin/python -I - <<'PYTHON'
+import re
+from pathlib import Path
+
+for program in Path(".venv/bin").iterdir():
+    if program.is_file() and (text := program.read_bytes()).startswith(b"#!/bin/sh\n'''exec' "):
+        program.write_bytes(re.sub(rb"(?<=exec' ).*", rb'"${0%/*}/python" "$0" "$@"', text, count=1))
+PYTHON
 echo "$wanted" | tee "$stamp" >.venv/installed-recipes

@@ -40,14 +40,14 @@ def decoder(encoded: BinaryIO, name: str) -> Iterator[Decoder]:
     size, _ = encoded.seek(0, os.SEEK_END), encoded.seek(0)
     if not (head := encoded.read(8192)):
         raise FewsoundError("is empty")
-    truncation.require_whole_ending(encoded, head, size)
-    declared = truncation.sphere_samples(head)
+    truncation.require_whole_container(encoded, head, size)
+    declared, overlong = truncation.sphere_samples(head), truncation.sound_follows(encoded, head, size)
     if (sound := _open(encoded, head, _headerless(Path(name)))) is not None:
         with sound:
             limits.require_format(sound.samplerate, sound.channels)
             truncation.require_whole(sound.extra_info)
             truncation.require_samples(sound.frames, declared)
-            if 0 < sound.frames < UNKNOWN_LENGTH:
+            if 0 < sound.frames < UNKNOWN_LENGTH and not overlong:
                 yield Decoder(sound.samplerate, sound.frames, _blocks(sound))
                 return
             if truncation.is_finished_wav(head, size):

@@ -21,17 +21,23 @@ def require_finite(samples: Samples) -> None:
 
 
 def mix(channels: Samples) -> Samples:
-    """The mean of the columns or, where two cancel because one is wired in reverse, the first."""
-    first, count = channels[:, 0], channels.shape[1]
-    if count != 2:
-        return first if count == 1 else np.einsum("ij->i", channels) / count
-    mean = (first + channels[:, 1]) / 2
-    return first.copy() if np.einsum("i,i", mean, mean) < CANCELLED * np.einsum("i,i", first, first) else mean
+    """The mean of the columns or, where they cancel because some are wired in reverse, the loudest."""
+    count = channels.shape[1]
+    if count == 1:
+        return channels[:, 0]
+    mean = (channels[:, 0] + channels[:, 1] if count == 2 else np.einsum("ij->i", channels)) / count
+    if np.einsum("i,i", mean, mean) >= CANCELLED * np.einsum("ij,ij", channels, channels) / count:
+        return mean
+    energies = np.einsum("ij,ij->j", channels, channels)
+    return channels[:, np.argmax(energies >= energies.max() / 2)].copy()  # the first of equals, in every block
 
 
 def as_mono(samples: ArrayLike) -> Samples:
     """A caller's array as mono floats. Integers are full scale; the shorter of two axes holds the channels."""
-    array = np.asarray(samples)
+    try:
+        array = np.asarray(samples)
+    except ValueError:
+        raise FewsoundError("samples must be an array whose channels have one length") from None
     if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype.str[1:] in ("i2", "i4")):
         raise FewsoundError(f"samples must be a 1- or 2-D float, int16 or int32 array, not {array.dtype} {array.shape}")
     if array.ndim == 2 and min(array.shape) > limits.CHANNELS:

@@ -1,13 +1,15 @@
-"""Signs that a file was cut short. The decoders would return what is left without a word."""
+"""Signs that a file or its header is cut short. The decoders would return a part without a word."""
 
 import re
+import zlib
 from typing import BinaryIO
 
 from fewsound.errors import FewsoundError
 
 UNKNOWN_BYTES = 0x7F00_0000  # a recorder that cannot seek writes a size near 2 or 4 GB
 SLACK_BYTES = 64  # some writers count their header in the size of the sound
-LONGEST_PAGE = 65_307
+TRAILER_BYTES = 1024  # less than this after a WAV is not taken for sound
+_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _SHORT = "is truncated: it has {} of the {} bytes that its header gives"
 _SHORTFALL = r"^\s*(?:{})\s*: (\d+) \(should be (\d+)\)"
 
@@ -20,17 +22,41 @@ def require_whole(log: str) -> None:
             raise FewsoundError(_SHORT.format(present, declared))
 
 
-def require_whole_ending(encoded: BinaryIO, head: bytes, size: int) -> None:
+def require_whole_container(encoded: BinaryIO, head: bytes, size: int) -> None:
     """For the containers of which libsndfile does not say. An Ogg stream may end after any whole page."""
     if head.startswith(b"caff") and (start := head.find(b"data") + 12) >= 12:
         declared = int.from_bytes(head[start - 8 : start], signed=True)
         if size - start < declared:
             raise FewsoundError(_SHORT.format(size - start, declared))
     if head.startswith(b"OggS"):
-        encoded.seek(max(0, size - LONGEST_PAGE))
-        page = b"OggS\0" + encoded.read().rpartition(b"OggS\0")[2]
-        if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
-            raise FewsoundError("is truncated: it ends in the middle of an Ogg page")
+        _require_whole_ogg(encoded)
+
+
+def _require_whole_ogg(encoded: BinaryIO) -> None:
+    """Ogg's checksum is zlib's with the bits in the other order. Anything may follow the last page of a stream."""
+    encoded.seek(0)
+    ended = False
+    while (header := encoded.read(27)) and (header.startswith(b"OggS") or not ended):
+        lengths = encoded.read(header[-1])
+        page = header[:22] + bytes(4) + header[26:] + lengths + encoded.read(sum(lengths))
+        found = zlib.crc32(page.translate(_REVERSED), 0xFFFFFFFF) ^ 0xFFFFFFFF
+        if found.to_bytes(4).translate(_REVERSED) != header[22:26]:
+            raise FewsoundError("is truncated or damaged: an Ogg page does not match its checksum")
+        ended = bool(header[5] & 4)
+
+
+def sound_follows(encoded: BinaryIO, head: bytes, size: int) -> bool:
+    """Whether a WAV goes on past the end that its header gives, as when its recorder crashed."""
+    end = int.from_bytes(head[4:8], "little") + 8
+    data = head.find(b"data") + 8
+    last = head.startswith(b"RIFF") and 0 <= end - data - int.from_bytes(head[data - 4 : data], "little") <= 1
+    if not last or size - end < TRAILER_BYTES:
+        return False
+    encoded.seek(end)
+    rest = encoded.read(TRAILER_BYTES)
+    chunk = re.match(rb"\0?[ -~]{4}(....)", rest, re.S)
+    tagged = re.match(rb"\0?(ID3|TAG|APETAGEX)", rest) or (chunk and int.from_bytes(chunk[1], "little") <= size - end)
+    return not tagged
 
 
 def is_finished_wav(head: bytes, size: int) -> bool:

@@ -120,12 +120,12 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _column(values: ArrayLike, what: str) -> NDArray[Any]:
-    column = np.asarray(values)
-    if column.ndim != 1 or any(value is None or value != value for value in column.tolist()):
+    given = np.asarray(values, object)  # as they are: among strings, NumPy would turn NaN into text
+    if given.ndim != 1 or not all(value is not None and value == value != "" for value in given):
         raise FewsoundError(f"{what} must be a list with one value for each sound, and none missing")
-    if column.dtype == object and len({isinstance(value, str) for value in column}) > 1:
+    if len({isinstance(value, str) for value in given}) > 1:
         raise FewsoundError(f"{what} must be all text or all numbers")
-    return column
+    return np.asarray(values)
 
 
 def _listed(sounds: Any) -> list[Sound]:
@@ -135,7 +135,7 @@ def _listed(sounds: Any) -> list[Sound]:
     for sound in sounds:
         if isinstance(sound, str | os.PathLike):
             listed.append(sound)
-        elif hasattr(sound, "__len__") and len(sound) == 2 and np.ndim(sound[0]) and not np.ndim(sound[1]):
+        elif hasattr(sound, "__len__") and len(sound) == 2 and hasattr(sound[0], "__len__") and not np.ndim(sound[1]):
             listed.append((sound[0], sound[1]))
         else:
             raise FewsoundError(f"sound {len(listed)} is a {type(sound).__name__}: expected a path, or (samples, rate)")

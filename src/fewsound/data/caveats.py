@@ -6,7 +6,7 @@ from itertools import groupby
 
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.leaks import leaks
-from fewsound.data.splits import TRAIN_ONLY
+from fewsound.data.splits import TRAIN_ONLY, tested_folds
 from fewsound.errors import counted
 
 
@@ -29,6 +29,10 @@ def caveats(clips: Sequence[Clip]) -> Iterator[str]:
         yield f"Warning: trained on but never tested, as a class needs two groups for that: {', '.join(untested)}"
     if untrained := [label for label, used in folds.items() if len(used) == 1 and TRAIN_ONLY not in used]:
         yield f"Warning: all in one fold, so never trained on when tested, and always wrong: {', '.join(untrained)}"
+    tested = tested_folds(clips)
+    if len(tested) > 1 and "test" in map(str.lower, tested):
+        advice = f"to test only one, call the rest {TRAIN_ONLY}"
+        yield f"Warning: {' and '.join(tested)} are each tested after training on the other; {advice}"
     if found := list(leaks(clips)):
         yield f"Warning: scores are optimistic, with {counted(len(found), 'leak')} between folds: {found[0]}"
     elif mixed := [name for name, members in grouped(clips, "group").items() if len(grouped(members, "fold")) > 1]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 
+from fewsound.audio import is_pipe
 from fewsound.errors import FewsoundError
 from fewsound.hashing import fingerprint
 
@@ -55,7 +56,7 @@ class Clip:
     def name(self) -> str:
         """`place` without the folders above the file's own; for a command, the id."""
         short = replace(self, audio="/".join(Path(self.audio).parts[-2:]))
-        return self.id if self.audio.endswith("|") else short.place
+        return self.id if is_pipe(self.audio) else short.place
 
 
 def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
@@ -106,7 +107,7 @@ def file_clip(
 ) -> Clip:
     """The clip for an audio file. Its id is `name`, behind its group unless it starts with that already."""
     location = str(path)
-    if location.endswith("|") or location != location.strip() or re.search(r"[\0\n\r\ud800-\udfff]", location):
+    if is_pipe(location) or location != location.strip() or re.search(r"[\0\n\r\ud800-\udfff]", location):
         raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name, {_ODD_NAME}; rename the file")
     recording, group = as_key(name), as_key(group)
     key = recording if recording.startswith(group) else f"{group}-{recording}"

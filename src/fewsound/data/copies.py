@@ -1,13 +1,14 @@
 """Finding copies of a recording that differ in format, rate, gain or padding."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewsound import audio
-from fewsound.data.clip import Clip, linked
+from fewsound.data.clip import Clip
 
 HEARD_RATE, RATE = 16_000, 4000
 SAMPLES = 2 * RATE
@@ -16,7 +17,7 @@ SHORTEST = RATE // 25
 PERIODIC = 0.9  # a sound that matches itself this well a tenth of a second later is a hum: any two takes would match
 LIKENESS = 0.87  # repeated strikes of one drum reach 0.84, and nine in ten lossy copies pass 0.89
 SKETCH_VALUES = 512
-SUSPECTS, SUSPICION = 3, 0.3  # a clip is compared with so many of its nearest, if their sketches correlate this well
+SUSPECTS, SUSPICION = 3, 0.3  # clips whose sketches correlate this well are compared, until so many have not matched
 
 
 def excerpt(samples: audio.Samples, rate: float) -> audio.Samples:
@@ -65,27 +66,36 @@ class Excerpts:
         self.sounds, self.sketches = sounds, np.array([sketch(sound) for sound in sounds]).reshape(-1, SKETCH_VALUES)
 
     def holds(self, sound: audio.Samples) -> bool:
-        return any(likeness(sound, self.sounds[other]) > LIKENESS for other in _suspects(self.sketches @ sketch(sound)))
+        suspects = _suspects(self.sketches @ sketch(sound))[:SUSPECTS]
+        return any(likeness(sound, self.sounds[other]) > LIKENESS for other in suspects)
 
-    def pairs(self) -> Iterator[tuple[int, int]]:
-        """Those that are copies of each other."""
-        suspected = set()
-        for first in range(0, len(self.sketches), 512):
-            scores = self.sketches[first : first + 512] @ self.sketches.T
-            np.fill_diagonal(scores[:, first:], 0)
-            suspected |= {(min(a, b), max(a, b)) for a, row in enumerate(scores, first) for b in _suspects(row)}
-        return ((a, b) for a, b in suspected if likeness(self.sounds[a], self.sounds[b]) > LIKENESS)
+    def families(self) -> list[int]:
+        """For each excerpt, the first of those that it is a copy of, directly or through others."""
+        families = np.arange(len(self.sounds))
+        for first in range(0, len(families), 512):
+            for one, scores in enumerate(self.sketches[first : first + 512] @ self.sketches.T, first):
+                suspects, misses = _suspects(scores), 0
+                while misses < SUSPECTS and len(suspects := suspects[families[suspects] != families[one]]):
+                    other, suspects = suspects[0], suspects[1:]
+                    if likeness(self.sounds[min(one, other)], self.sounds[max(one, other)]) > LIKENESS:
+                        kept, joined = sorted(families[[one, other]])
+                        families[families == joined] = kept
+                    else:
+                        misses += 1
+        return families.tolist()
 
 
-def _suspects(scores: NDArray[np.float32]) -> list[int]:
+def _suspects(scores: NDArray[np.float32]) -> NDArray[np.intp]:
     close = np.flatnonzero(scores > SUSPICION)
-    return close[np.argsort(-scores[close], kind="stable")[:SUSPECTS]].tolist()
+    return close[np.argsort(-scores[close], kind="stable")]
 
 
 def originals(excerpts: Mapping[str, audio.Samples]) -> dict[str, str]:
     """For each digest that has copies among these, the least of theirs."""
     digests = sorted(excerpts)
-    return linked((digests[a], digests[b]) for a, b in Excerpts([excerpts[digest] for digest in digests]).pairs())
+    families = Excerpts([excerpts[digest] for digest in digests]).families()
+    sizes = Counter(families)
+    return {digest: digests[family] for digest, family in zip(digests, families, strict=True) if sizes[family] > 1}
 
 
 def marked(clips: Iterable[Clip], found: Mapping[str, str]) -> list[Clip]:

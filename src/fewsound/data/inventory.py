@@ -50,7 +50,7 @@ def measure(
         with Pool(READERS) as pool:
             outcomes = progress(pool.results(partial(update, location) for location in changed), len(changed))
             failed = {location: problem for location, problem in zip(changed, outcomes, strict=True) if problem}
-    measured = [_measured(clip, cache) for clip in clips if clip.audio not in failed]
+    measured = [_measured(clip, cache) for clip in _under_one_path([c for c in clips if c.audio not in failed], cache)]
     if cut_long and any(clip.seconds > 0 and _fault(clip, cache) for clip in measured):
         measured = [_measured(part, cache) for clip in measured for part in _parts(clip)]
     faults = {clip.id: f"{clip.place}: {fault}" for clip in measured if (fault := _fault(clip, cache))}
@@ -59,6 +59,12 @@ def measure(
     if problems is None:
         refuse_unreadable(found)
     return sorted((clip for clip in measured if clip.id not in faults), key=lambda clip: clip.id)
+
+
+def _under_one_path(clips: Sequence[Clip], cache: Cache) -> list[Clip]:
+    """Segments of one recording name the same file, even if listed under links or copies, so that overlaps show."""
+    first: dict[tuple[object, ...], str] = {}
+    return [replace(c, audio=first.setdefault(tuple(cache[c.audio][1:3]), c.audio)) if c.segment else c for c in clips]
 
 
 def _fault(clip: Clip, cache: Cache) -> str:

@@ -68,6 +68,9 @@ def labelled_csv(path: Path) -> list[Clip]:
     """Columns path and label; optionally group, fold, start and end. Paths count from the CSV's folder."""
     rows = read_rows(path, COLUMNS[:2])
     _refuse_near_misses(path, {name for row in rows.values() for name in row})
+    blank = [line for line, row in rows.items() if not row.get("group")]
+    if 0 < len(blank) < len(rows):  # as merged cells are saved
+        raise FewsoundError(f"{path}, line {blank[0]}: 'group' is empty, though other rows have one; fill in every row")
     segmented = any(row.get("start") or row.get("end") for row in rows.values())
     clips = []
     for line, row in rows.items():

@@ -19,7 +19,9 @@ OPSET = 18
 
 def export_onnx(cnn: Cnn, classes: Sequence[str], path: Path) -> None:
     if not find_spec("onnxscript"):
-        raise FewsoundError('ONNX export needs the extra "export": install fewsound again as "PATH[export]"')
+        raise FewsoundError(
+            'ONNX export needs more: pip install "CLONE[export]", or for path.sh, utils/install.sh export'
+        )
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

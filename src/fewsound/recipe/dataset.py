@@ -8,18 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fewsound.data import copies, kaldi_dir
-from fewsound.data.caveats import caveats, class_counts, label_doubts, skipped
+from fewsound.data import kaldi_dir
+from fewsound.data.caveats import caveats, class_counts, label_doubts
 from fewsound.data.clip import Clip, audio_digest
-from fewsound.data.inventory import measure
 from fewsound.data.leaks import refuse_leaks
-from fewsound.data.sounds import refuse_unreadable
 from fewsound.data.splits import tested_folds, with_folds
 from fewsound.errors import FewsoundError
 from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
 from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
-from fewsound.recipe.intake import Intake, Screening
+from fewsound.recipe.intake import Intake
 from fewsound.recipe.job import Bench, Job
 from fewsound.recipe.options import Options
 from fewsound.recipe.provenance import provenance
@@ -168,29 +166,17 @@ class Dataset:
                     "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
                 )
             clips = self._admitted(stored, intake)[0]
-        if not (self.target or self.corpus.published or self.options.allow_leaks):
+        if not (self.target or self.corpus.trusted or self.options.allow_leaks):
             refuse_leaks(clips)
         return listing, source, clips, remarks
 
     def _admitted(self, listed: Sequence[Clip], intake: Intake) -> tuple[list[Clip], list[str]]:
         """Measure and split the clips. Pre-training is shared by all folds, so it may hear none of the target's."""
-        problems, screening, target = list[str](), Screening(), self.target
-        clips = measure(listed, intake.audio, problems, cut_long=target is not None)
-        if problems or self.options.skip_bad or not self.corpus.published:  # otherwise stage 1 is the first to decode
-            tested = None if target is None else [] if self.corpus.published else target.clips
-            screening = intake.screen(clips, tested)
-        problems += screening.problems
-        unreadable = set(screening.unreadable)
-        clips = [clip for clip in clips if clip.id not in unreadable]
-        if not (self.options.skip_bad and clips):
-            refuse_unreadable(problems)
-        remarks = list(skipped(problems, listed, clips))
+        target, trusted = self.target, self.corpus.trusted
+        clips, remarks = intake.admit(listed, target.clips if target else None, trusted, self.options.skip_bad)
         if target is None:
-            clips = clips if self.corpus.published else copies.marked(clips, screening.originals)
             return with_folds(clips, self.corpus.test_share, self.options.seed), remarks
-        files, alike = Intake(target.folder).audio, set(screening.in_target)
-        heard = {files[clip.audio][1] if clip.audio in files else clip.digest for clip in target.clips}
-        kept = [c for c in clips if self.generate or (intake.audio[c.audio][1] not in heard and c.id not in alike)]
+        kept = clips if self.generate else intake.apart(clips, target.clips, Intake(target.folder))
         if not kept:
             raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
         if len(kept) < len(clips):

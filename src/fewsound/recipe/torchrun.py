@@ -21,9 +21,9 @@ MODULE = "fewsound.recipe.torchrun"
 
 def launch(queue: Queue, number: int, order: Mapping[str, Any], log: Path) -> str:
     """Run a job of the queue, and return what went wrong, if anything did."""
-    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={order['processes']}"]
+    command = [sys.executable, "-P", "-m", "torch.distributed.run", f"--nproc-per-node={order['processes']}"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1", "--local-addr=127.0.0.1"]
-    command += ["-m", MODULE, str(queue.folder), str(number)]
+    command += ["--no-python", sys.executable, "-P", "-m", MODULE, str(queue.folder), str(number)]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     environment = loopback | os.environ | {"OMP_NUM_THREADS": str(min(order["threads"], cores()))}
     errors = log.with_suffix(".torchrun.log")

@@ -11,7 +11,7 @@ from fewsound.recipe.plan import Plan
 from fewsound.recipe.queue import Queue
 from fewsound.recipe.waves import Wave
 
-WORKER = [sys.executable, "-m", worker.__name__]
+WORKER = [sys.executable, "-P", "-m", worker.__name__]  # -P: the current folder is the user's, not a place for modules
 POLL_SECONDS = 0.25
 _PASSED_ON = ("PATH", "PYTHON", "MALLOC_", "OPENBLAS_", "LD_LIBRARY_PATH")  # slurm.pl passes on nothing but PATH
 

@@ -2,8 +2,11 @@
 
 import math
 import os
+import re
+import shlex
 import shutil
 import subprocess
+import sys
 import time
 from dataclasses import replace
 from functools import partial
@@ -18,6 +21,7 @@ from fewsound.recipe.waves import Wave
 
 LONGEST_PAUSE = 30  # seconds between questions to the controller
 PATIENCE = 20  # questions in a row that it may leave unanswered
+HOPELESS = re.compile("Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|PerJob")
 
 
 def _become_worker(script: str) -> None:
@@ -33,6 +37,8 @@ class Slurm(Launcher):
         self.conf = plan.settings.slurm
         if len(plan.options.cmd) > 1:
             raise FewsoundError("--cmd slurm takes no options: set them as in conf/slurm.yaml, through --config")
+        if re.search(r"[%\\\n]", str(plan.exp)):
+            raise FewsoundError(f"Slurm would take the % or \\ in {plan.exp} for a pattern; choose another --work")
         if missing := [name for name in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(name)]:
             raise FewsoundError(f"--cmd slurm: cannot find Slurm's {', '.join(missing)} on this machine")
 
@@ -49,7 +55,10 @@ class Slurm(Launcher):
 
     def run(self, wave: Wave, queue: Queue) -> dict[int, str]:
         array, queue.first_log = self._submit(wave, queue)
-        print(f"Slurm job {array}: {counted(wave.workers, 'task')}", flush=True)
+        print(
+            f"Slurm job {array}: {counted(wave.workers, 'task')} of {counted(wave.threads * wave.processes, 'core')}",
+            flush=True,
+        )
         try:
             _wait(array, queue, len(wave.pending))
         except BaseException:
@@ -63,7 +72,7 @@ class Slurm(Launcher):
 
         (request, gpus), processes = self._request(wave), wave.processes
         options = {name.replace("-", "_"): value for name, value in (self.conf.sbatch | request.sbatch).items()}
-        executor = submitit.SlurmExecutor(self.plan.exp / "log" / "slurm")
+        executor = submitit.SlurmExecutor(self.plan.exp / "log" / "slurm", python=shlex.join([sys.executable, "-P"]))
         executor.update_parameters(
             job_name=f"fewsound-stage{wave.stage}",
             cpus_per_task=request.cpus * processes,
@@ -104,4 +113,6 @@ def _wait(array: str, queue: Queue, count: int) -> None:
             return
         if all(state == "PENDING" for state, _ in tasks) and (reasons := {reason for _, reason in tasks} - told):
             told |= reasons
+            if hopeless := next(filter(HOPELESS.search, reasons), None):
+                raise FewsoundError(f"Slurm can never start this job ({hopeless}); ask for less, as in conf/slurm.yaml")
             print(f"  waiting in Slurm's queue: {', '.join(sorted(reasons))}", flush=True)

@@ -10,14 +10,13 @@ class Knobs:
     """Settings for `patches` sounds, each played `takes` times. Row `patch * takes + take` is one take.
 
     A knob is drawn once for a patch, and each take moves it by about `spread` of its range.
-    What `fresh` and `noise` return is new in every take.
+    What `fresh` and `noise` return is new in every take. A knob's `name` is there for the reader of a voice.
     """
 
     def __init__(self, patches: int, takes: int, spread: float, generator: torch.Generator) -> None:
         self.takes, self.spread, self.generator = takes, spread, generator
         self.device = generator.device
         self.rows = patches * takes
-        self.named: dict[str, Tensor] = {}
 
     def fresh(self, *shape: int) -> Tensor:
         return torch.rand(self.rows, *shape or (1,), generator=self.generator, device=self.device)
@@ -31,13 +30,11 @@ class Knobs:
 
     def chance(self, name: str, probability: float) -> Tensor:
         """A switch: 1 or 0 for all takes of a patch."""
-        self.named[name] = (self.fixed() < probability).float()
-        return self.named[name]
+        return (self.fixed() < probability).float()
 
     def linear(self, name: str, low: float, high: float, count: int = 1) -> Tensor:
         moved = self.fixed(count) + self.spread * self.noise(count)
-        self.named[name] = 1 - (1 - moved.abs()).abs()  # reflected at both ends of the range
-        return low + (high - low) * self.named[name]
+        return low + (high - low) * (1 - (1 - moved.abs()).abs())  # reflected at both ends of the range
 
     def log(self, name: str, low: float, high: float, count: int = 1) -> Tensor:
         return self.linear(name, math.log(low), math.log(high), count).exp()
