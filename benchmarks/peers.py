@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from beside_kaldi import BesideKaldi
@@ -40,8 +41,12 @@ def fbank_rows(speech: list[Path]) -> Iterator[Row]:
         return lambda: [function(sound) for sound in sounds]
 
     def with_librosa(sound: audio.Samples, frame: int, shift: int) -> object:
-        sizes = {"n_fft": 1 << (16 * frame - 1).bit_length(), "win_length": 16 * frame, "hop_length": 16 * shift}
-        return librosa.power_to_db(librosa.feature.melspectrogram(y=sound, sr=16000, n_mels=40, **sizes), top_db=None)  # type: ignore[arg-type]
+        sizes: dict[str, Any] = {
+            "n_fft": 1 << (16 * frame - 1).bit_length(),
+            "win_length": 16 * frame,
+            "hop_length": 16 * shift,
+        }
+        return librosa.power_to_db(librosa.feature.melspectrogram(y=sound, sr=16000, n_mels=40, **sizes), top_db=None)
 
     torch.set_num_threads(1)
     for frame, shift in ((10, 5), (25, 10)):
