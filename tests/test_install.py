@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,8 +26,9 @@ def test_the_readme_walk_through_runs_from_a_wheel(tmp_path):
 
     section = (ROOT / "README.md").read_text().partition("## Your own recordings")[2].partition("\n## ")[0]
     shell, python = (re.findall(f"(?s)```{language}\n(.*?)```", section)[0] for language in ("sh", "python"))
-    script = re.sub("(?m)^pip install.*", "", shell)
-    environment = os.environ | {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}:{os.environ['PATH']}"}
+    program = shlex.join([sys.executable, str(site / "bin/fewsound")])  # pip's own wrapper fails in a path with a $
+    script = f'fewsound() {{ {program} "$@"; }}\n' + re.sub("(?m)^pip install.*", "", shell)
+    environment = os.environ | {"PYTHONPATH": str(site)}
 
     def run(*command):
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)

@@ -5,7 +5,7 @@ set -euo pipefail
 CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
 extra=${1:-recipes}
-wanted="$PWD $(cat pyproject.toml conf/constraints.txt | cksum)"
+wanted="$PWD $(cat pyproject.toml conf/constraints.txt utils/install.sh | cksum)"
 stamp=.venv/installed-$extra
 if [[ -f $stamp && $(<"$stamp") == "$wanted" ]]; then exit 0; fi
 
@@ -26,11 +26,15 @@ if ! .venv/bin/python -m pip install --constraint conf/constraints.txt --editabl
   echo "error: the installation failed; the whole log is $PWD/.venv/pip.log" >&2
   exit 1
 fi
-# In a path with blanks, pip starts its programs through sh, which would expand a $ or ` in that path.
+# pip writes this folder's path where it may not survive: sh expands a $ or ` in the programs that it starts,
+# and in the C locale Python cannot read an accent in a .pth file. Relative paths are safe in both.
 .venv/bin/python -I - <<'PYTHON'
+import os
 import re
 from pathlib import Path
 
+for pointer in Path(".venv").glob("lib/*/site-packages/__editable__.fewsound*.pth"):
+    pointer.write_text(os.path.relpath("src", pointer.parent) + "\n")
 for program in Path(".venv/bin").iterdir():
     if program.is_file() and (text := program.read_bytes()).startswith(b"#!/bin/sh\n'''exec' "):
         program.write_bytes(re.sub(rb"(?<=exec' ).*", rb'"${0%/*}/python" "$0" "$@"', text, count=1))
