@@ -28,12 +28,8 @@ def run(data: Path, out: Path, seed: int, encoder: Path | None, skip_bad: bool, 
 
 def _estimate(collection: Collection, clips: Sequence[Clip], seed: int, allow_leaks: bool) -> Estimate | None:
     """Print the cross-validated error, or why there is none."""
-    if not allow_leaks and any(leaks(clips)):
-        print(
-            "No estimate of the error, as the folds would flatter it (--allow-leaks gives one):",
-            *leaks(clips),
-            sep="\n  ",
-        )
+    if not allow_leaks and (found := list(leaks(clips))):
+        print("No estimate of the error, as the folds would flatter it (--allow-leaks gives one):", *found, sep="\n  ")
         return None
     try:
         folds = splits.require_folds(clips)

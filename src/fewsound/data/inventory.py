@@ -20,7 +20,7 @@ MAX_OVERSHOOT = 0.5  # seconds by which a segment may pass the end of its record
 PART_SECONDS = 300
 READERS = 4
 
-Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds], and since 0.3.0 the rate
+Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds, rate]; a stored entry may lack the rate
 
 
 def measure(
