@@ -18,10 +18,10 @@ from fewsound.features import cmvn
 from fewsound.features.archive import read_index
 from fewsound.features.options import FbankOptions
 from fewsound.files import write_csv
-from fewsound.models.dnn import Dnn
-from fewsound.models.nnet1 import export_nnet1
-from fewsound.models.settings import DnnShape
-from fewsound.models.store import Model
+from fewsound.methods.dbn.network import Dnn
+from fewsound.methods.dbn.nnet1 import export_nnet1
+from fewsound.methods.dbn.settings import DnnShape
+from fewsound.model.store import Model
 from fewsound.threads import cores
 
 HOURS, INPUTS, CLASSES = 5, 520, 10

@@ -6,10 +6,10 @@ import sets
 import torch
 from sklearn.metrics import roc_auc_score
 
-from fewsound.classifier.hearing import hear, load_embedder
 from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
-from fewsound.training.ridge import Ridge
+from fewsound.heads.ridge import Ridge
+from fewsound.model.embedded import hear, load_embedder
 
 KNOWN, REPEATS, BINS = 10, 10, 10
 

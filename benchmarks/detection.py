@@ -15,9 +15,9 @@ import numpy as np
 import sets
 
 from fewsound import SoundClassifier, audio
-from fewsound.classifier.detection import Event
 from fewsound.data.clip import Clip, classes_of
 from fewsound.data.splits import draw, shuffled, tested_folds
+from fewsound.detection.detector import Event
 from fewsound.synthesis.noise import sloped_noise
 
 RATE, CLASSES = 16000, 10

@@ -10,12 +10,12 @@ import numpy as np
 import sets
 import torch
 
-from fewsound.classifier.collection import Collection
-from fewsound.classifier.hearing import hear, load_embedder
-from fewsound.classifier.validation import Method, closed_form, cnn_cell, cross_validate, forest, forest_input
 from fewsound.data.splits import Draw
-from fewsound.scoring.results import Run
-from fewsound.training.ridge import Choice, Ridge
+from fewsound.evaluation.results import Run
+from fewsound.evaluation.validation import Classify, closed_form, cnn_condition, cross_validate, forest, forest_input
+from fewsound.heads.ridge import Choice, Ridge
+from fewsound.model.collection import Collection
+from fewsound.model.embedded import hear, load_embedder
 
 SHOTS = (1, 2, 4, 8)
 
@@ -40,12 +40,12 @@ def compare(data: sets.Set, encoders: Sequence[Path | None], repeats: int) -> No
         embedder = load_embedder(encoder)
         heard = [hear(embedder, *sound, forest_input(*sound)) for sound in data.of(data.clips)]
         collection = Collection(embedder, data.clips, heard)
-        methods: dict[str, Method] = {str(encoder or "shipped"): closed_form(collection.embeddings, collection.shape)}
+        methods: dict[str, Classify] = {str(encoder or "shipped"): closed_form(collection.embeddings, collection.shape)}
         if not number:
             methods |= {f"  detail fixed at {detail}": partial(fixed_detail, collection, detail) for detail in (0, 3)}
             methods["forest"] = forest(collection, 0)
         for title, method in methods.items():
-            cells = [replace(cnn_cell(collection.shape), shots=shots) for shots in SHOTS]
+            cells = [replace(cnn_condition(collection.shape), shots=shots) for shots in SHOTS]
             errors = [cross_validate(data.clips, cell, method, 0, repeats).cer for cell in cells]
             right = [100 - cer.value for cer in errors if cer]
             print(f"  {title:28}", *(f"{value:5.1f}" for value in right), f" mean {np.mean(right):.1f}", flush=True)

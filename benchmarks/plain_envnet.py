@@ -9,10 +9,10 @@ from timing import ROOT
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from fewsound.models.envnet import EnvNet
+from fewsound.methods.envnet.between_class import BetweenClassTrainer
+from fewsound.methods.envnet.network import EnvNet
+from fewsound.methods.envnet.sampler import BetweenClassSampler
 from fewsound.recipe.settings import Settings
-from fewsound.training.augment import BetweenClassSampler
-from fewsound.training.between_class import BetweenClassTrainer
 
 BATCH, CLASSES = 32, 50
 

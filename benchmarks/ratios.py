@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from timing import seconds
 
-from fewsound.models.products import linear
+from fewsound.backend.fast_paths import linear
 
 
 def best_of(*sides: Callable[[], object], rounds: int = 3, before: Callable[[], object] = lambda: None) -> list[float]:

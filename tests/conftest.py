@@ -60,7 +60,7 @@ def server(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_rehearsal(monkeypatch):
     """Stages that run in this process take their time estimate from the fewest steps."""
-    monkeypatch.setattr("fewsound.recipe.estimate.REHEARSAL_SECONDS", 0)
+    monkeypatch.setattr("fewsound.engine.estimate.TIMING_SECONDS", 0)
 
 
 @pytest.fixture

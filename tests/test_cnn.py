@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 
 from fewsound import FewsoundError, SoundClassifier
-from fewsound.classifier.hearing import load_embedder
 from fewsound.data.clip import Clip
 from fewsound.data.splits import inner_folds
-from fewsound.models.embedding import VIEWS
-from fewsound.models.encoder import Encoder
-from fewsound.models.settings import FOREST_TREES, SHIPPED_ENCODER
-from fewsound.models.store import Model
-from fewsound.training.forest import grow_forest
-from fewsound.training.ridge import Ridge
+from fewsound.encoders.procedural.encoder import VIEWS
+from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER
+from fewsound.heads.ridge import Ridge
+from fewsound.methods.forest.settings import FOREST_TREES
+from fewsound.methods.forest.training import grow_forest
+from fewsound.model.embedded import load_embedder
+from fewsound.model.store import Model
 
 EMBEDDER = load_embedder(None)
 

@@ -8,11 +8,11 @@ import torch
 from helpers import DEFAULTS, changed
 from torch.utils.flop_counter import FlopCounterMode
 
-from fewsound.models.dnn import Dnn
-from fewsound.models.settings import DnnShape
-from fewsound.training.backprop import Backprop
-from fewsound.training.newbob import next_rate
-from fewsound.training.rbm import Rbm, coin_flips
+from fewsound.methods.dbn.backprop import Backprop
+from fewsound.methods.dbn.network import Dnn
+from fewsound.methods.dbn.newbob import next_rate
+from fewsound.methods.dbn.rbm import Rbm, coin_flips
+from fewsound.methods.dbn.settings import DnnShape
 
 CPU = torch.device("cpu")
 

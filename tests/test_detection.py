@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewsound import SoundClassifier, audio
-from fewsound.classifier.activity import active_spans
-from fewsound.classifier.detection import Detector
+from fewsound.detection.activity import active_spans
+from fewsound.detection.detector import Detector
 from fewsound.synthesis.noise import sloped_noise
 
 
@@ -76,7 +76,7 @@ def test_memory_does_not_grow_with_length(knocks):
     def peak(minutes):
         block = noise(20)
         tracemalloc.start()
-        assert list(Detector(knocks.model_).sightings(block for _ in range(3 * minutes))) == []
+        assert list(Detector(knocks.model_).candidates(block for _ in range(3 * minutes))) == []
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

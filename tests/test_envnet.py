@@ -5,13 +5,13 @@ import pytest
 import torch
 from helpers import DEFAULTS, ROOT, TINY_ENVNET, changed, tone
 
-from fewsound.models.envnet import Convolution, EnvNet, SqueezeExcitation
-from fewsound.models.settings import ENVNET_HIDDEN_LAYERS, EnvNetShape
+from fewsound.backend.checkpoint import Checkpoint
+from fewsound.backend.torch_setup import seeded
+from fewsound.methods.envnet.between_class import BetweenClassTrainer
+from fewsound.methods.envnet.network import Convolution, EnvNet, SqueezeExcitation
+from fewsound.methods.envnet.sampler import BetweenClassSampler, Loudness, a_weighting, mix
+from fewsound.methods.envnet.settings import ENVNET_HIDDEN_LAYERS, EnvNetShape
 from fewsound.recipe.settings import Settings
-from fewsound.training.augment import BetweenClassSampler, Loudness, a_weighting, mix
-from fewsound.training.between_class import BetweenClassTrainer
-from fewsound.training.checkpoint import Checkpoint
-from fewsound.training.torch_setup import seeded
 
 CPU = torch.device("cpu")
 FULL = DEFAULTS.envnet2.shape

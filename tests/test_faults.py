@@ -29,9 +29,9 @@ from helpers import (
 )
 
 from fewsound import FewsoundError, SoundClassifier
+from fewsound.backend.checkpoint import Checkpoint
+from fewsound.backend.weights import save_weights
 from fewsound.cli import main
-from fewsound.models.weights import save_weights
-from fewsound.training.checkpoint import Checkpoint
 
 
 def test_the_demo_ends_the_same_wherever_it_is_killed(tmp_path):

@@ -13,9 +13,9 @@ from fewsound.features import cmvn
 from fewsound.features.archive import ARK, read_index, write_archive
 from fewsound.features.extract import extract
 from fewsound.features.options import FbankOptions
-from fewsound.models.dnn import Dnn
-from fewsound.models.settings import DnnShape
-from fewsound.models.store import Model
+from fewsound.methods.dbn.network import Dnn
+from fewsound.methods.dbn.settings import DnnShape
+from fewsound.model.store import Model
 
 PAPER = {"frame_length": 10, "frame_shift": 5}
 OPTIONS = [

@@ -16,9 +16,9 @@ from fewsound import FewsoundError, SoundClassifier, audio, fbank, limits
 from fewsound.data import inventory
 from fewsound.data.clip import Clip
 from fewsound.data.kaldi_dir import validate
-from fewsound.models.embedding import view_sizes
-from fewsound.training import forest
-from fewsound.training.ridge import Ridge
+from fewsound.encoders.procedural.encoder import view_sizes
+from fewsound.heads.ridge import Ridge
+from fewsound.methods.forest import training as forest
 
 
 def hollow_wav(path, seconds, rate=RATE, channels=1):

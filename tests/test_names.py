@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from fewsound import FewsoundError, SoundClassifier, audio
 from fewsound.files import write_csv
-from fewsound.models.store import Model
+from fewsound.model.store import Model
 
 LABELS = ["=1+1", "<img src=x>", 'it\'s "é" 猫', "$(touch ran); `touch ran`"]
 ASCII = {"LC_ALL": "POSIX", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

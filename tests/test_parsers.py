@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fewsound import FewsoundError
 from fewsound.data import kaldi_dir
-from fewsound.data.clip import as_key, linked
+from fewsound.data.clip import as_key, connected_components
 from fewsound.data.label_table import labelled_csv
 from fewsound.features.options import FbankOptions
 from fewsound.recipe.settings import Settings
@@ -130,4 +130,4 @@ def test_linked_names_have_the_least_of_their_component(sets):
     least = {name: name for names in sets for name in names}
     for names in sets * 8:
         least |= dict.fromkeys(names, min(least[name] for name in names))
-    assert linked(sets) == least
+    assert connected_components(sets) == least

@@ -11,17 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewsound import FewsoundError
+from fewsound.backend.checkpoint import Checkpoint
+from fewsound.backend.torch_setup import seeded
 from fewsound.cli import main
-from fewsound.models.encoder import Encoder
-from fewsound.models.settings import SHIPPED_ENCODER, EncoderShape, encoder_shape
+from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
+from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.scenes import Scenes
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderShape, encoder_shape
 from fewsound.synthesis.procedural import signals
 from fewsound.synthesis.procedural.knobs import Knobs
 from fewsound.synthesis.procedural.listening import PROCEDURAL
 from fewsound.synthesis.procedural.voices import VOICES, play
-from fewsound.training.checkpoint import Checkpoint
-from fewsound.training.contrastive import ContrastiveTrainer
-from fewsound.training.scenes import Scenes
-from fewsound.training.torch_setup import seeded
 
 SHAPE = EncoderShape.parse(DEFAULTS.cnn.shape.model_dump() | TINY_CNN["shape"], "test")
 SETTINGS = changed(DEFAULTS.cnn.pretrain, **TINY_CNN["pretrain"])
@@ -87,8 +87,8 @@ def test_the_encoder_learns_to_pair_takes(device):
 
 
 def test_pretraining_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("fewsound.training.contrastive.ROUND", 2)
-    monkeypatch.setattr("fewsound.training.checkpoint.SHORTEST_INTERVAL", 0)
+    monkeypatch.setattr("fewsound.encoders.procedural.contrastive.ROUND", 2)
+    monkeypatch.setattr("fewsound.backend.checkpoint.SHORTEST_INTERVAL", 0)
 
     class Interrupted(Checkpoint):
         def save(self, tensors, state):

@@ -8,16 +8,16 @@ import pytest
 from helpers import ROOT, tone
 
 from fewsound.data.clip import Clip
+from fewsound.evaluation import intervals
+from fewsound.evaluation.results import Condition, Run, Score
+from fewsound.evaluation.summary import change_from, summarise
 from fewsound.recipe.settings import read_yaml
 from fewsound.report import papers
 from fewsound.report.build import Experiment, Report
 from fewsound.report.diagnosis import Diagnosis
-from fewsound.scoring import intervals
-from fewsound.scoring.results import Cell, Run, Score
-from fewsound.scoring.summary import change_from, summarise
 
 PUBLISHED = read_yaml(ROOT / "conf" / "published.yaml")
-CELL = Cell("dnn", "6x2048", 6, 2048, "self", 0, "all")
+CELL = Condition("dnn", "6x2048", 6, 2048, "self", 0, "all")
 
 
 def score(errors, clips=100, **validation):
@@ -25,7 +25,7 @@ def score(errors, clips=100, **validation):
 
 
 def summaries(scores):
-    runs = {Run(cell, "1", 1): result for cell, result in scores.items()}
+    runs = {Run(condition, "1", 1): result for condition, result in scores.items()}
     return summarise(list(runs), runs)
 
 
@@ -93,7 +93,7 @@ def test_table_3_chooses_on_validation_and_labels_the_oracle():
 
 
 def test_table_1_has_the_published_values_and_marks_incomplete_cells():
-    one = Cell("se-envnet2", "full", 12, 4096, "pcolor50", 0, 1)
+    one = Condition("se-envnet2", "full", 12, 4096, "pcolor50", 0, 1)
     runs = [Run(replace(one, shots=shots), "1", repeat) for shots in (8, 1, 2) for repeat in (1, 2)]
     table = papers.few_shot(summarise(runs, {run: score(40) for run in runs[:3]}), PUBLISHED["esc10"])
     assert table.rows == [["se-envnet2 full", "pcolor50", "60.00* [1/2] (51.60)", "-* [0/2] (62.75)", "60.00 (80.45)"]]

@@ -9,9 +9,9 @@ from helpers import posterior, results, save, tone, weights
 from safetensors.torch import load_file
 
 from fewsound import FewsoundError
+from fewsound.backend import checkpoint
 from fewsound.data.kaldi_dir import read_table, validate
-from fewsound.models.store import Model
-from fewsound.training import checkpoint
+from fewsound.model.store import Model
 
 FEATURES = {"data/own", "data/own/fbank_16000/1", "data/own/waveform_16000/1"}
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, posterior, tone
 
 from fewsound import SoundClassifier
-from fewsound.models.store import Model
+from fewsound.model.store import Model
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ import logging
 import os
 from pathlib import Path
 
+from fewsound.engine.machine import find_device
 from fewsound.errors import FewsoundError
+from fewsound.methods.cnn.jobs import TrainEncoder
 from fewsound.program import Parser, program
-from fewsound.recipe.encoder_jobs import TrainEncoder
-from fewsound.recipe.machine import find_device
 from fewsound.recipe.settings import Settings
 
 
@@ -30,7 +30,7 @@ def main() -> None:
             raise FewsoundError(f"{arguments.out} exists; choose a new folder")
         conf = Settings.load(Path(__file__).resolve().parents[1], "", arguments.config).cnn
         job = TrainEncoder(arguments.out.resolve(), conf.shape, conf.pretrain, arguments.seed)
-        job.execute_in_team(find_device(arguments.device))
+        job.execute_distributed(find_device(arguments.device))
 
 
 if __name__ == "__main__":

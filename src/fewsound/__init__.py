@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from fewsound.errors import FewsoundError
 
 if TYPE_CHECKING:
-    from fewsound.classifier.estimator import SoundClassifier
     from fewsound.features.filterbank import fbank
+    from fewsound.model.estimator import SoundClassifier
 
 __version__ = "0.3.0"
 __all__ = ["FewsoundError", "SoundClassifier", "fbank"]
-_LATE = {"SoundClassifier": "classifier.estimator", "fbank": "features.filterbank"}
+_LATE = {"SoundClassifier": "model.estimator", "fbank": "features.filterbank"}
 
 
 def __getattr__(name: str) -> Any:

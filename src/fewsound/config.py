@@ -2,11 +2,14 @@
 
 import reprlib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
 from fewsound.errors import FewsoundError, suggest
+
+Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
+Chance = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 class Config(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):

@@ -16,6 +16,7 @@ from fewsound.errors import FewsoundError
 
 FORMAT = 1
 RECORD = "record.json"  # in every folder that a recipe makes
+WEIGHTS = "weights.safetensors"  # the tensors of a model or a pre-training job
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \t\r\"]*[=+@-])")  # some locales split cells at semicolons too
 
 

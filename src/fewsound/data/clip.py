@@ -66,19 +66,19 @@ def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
     return members
 
 
-def linked(sets: Iterable[Iterable[str]]) -> dict[str, str]:
-    """For each name, the least of those that it shares a set with, directly or through others."""
-    parent: dict[str, str] = {}
+def connected_components(sets: Iterable[Iterable[str]]) -> dict[str, str]:
+    """Connected components of the sets, each named by its smallest member."""
+    edges = [(members[0], name) for members in map(list, sets) for name in members]
+    if not edges:
+        return {}
+    from scipy.sparse import coo_array, csgraph  # late: planning a recipe must start quickly
 
-    def root(name: str) -> str:
-        while parent.setdefault(name, name) != name:
-            parent[name] = name = parent[parent[name]]
-        return name
-
-    for names in sets:
-        roots = {root(name) for name in names}
-        parent |= dict.fromkeys(roots, min(roots))
-    return {name: root(name) for name in list(parent)}
+    names = sorted({name for _, name in edges})
+    numbers = {name: number for number, name in enumerate(names)}
+    ends = tuple(zip(*((numbers[one], numbers[other]) for one, other in edges), strict=True))
+    graph = coo_array(([1] * len(edges), ends), shape=(len(names),) * 2)
+    components, smallest = csgraph.connected_components(graph, directed=False)[1], dict[int, str]()
+    return {name: smallest.setdefault(component, name) for name, component in zip(names, components, strict=True)}
 
 
 def audio_digest(clips: Iterable[Clip]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
 
-from fewsound.data.clip import Clip, audio_digest, classes_of, grouped, linked, natural_order
+from fewsound.data.clip import Clip, audio_digest, classes_of, connected_components, grouped, natural_order
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import derive_seed, fingerprint
 
@@ -103,7 +103,7 @@ def sharing_sound(clips: Sequence[Clip]) -> Iterator[list[Clip]]:
 
 def _with_copies_joined(clips: Sequence[Clip]) -> list[Clip]:
     """Groups that share sound, through copies or overlapping segments, become one."""
-    roots = linked((clip.group for clip in same) for same in sharing_sound(clips))
+    roots = connected_components((clip.group for clip in same) for same in sharing_sound(clips))
     return [replace(clip, group=roots.get(clip.group, clip.group)) for clip in clips]
 
 

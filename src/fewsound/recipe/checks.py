@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from fewsound import limits
+from fewsound.engine.estimate import seconds_needed, spoken
+from fewsound.engine.job import Job
+from fewsound.engine.job_batches import job_batches
+from fewsound.engine.launch import launcher_of
+from fewsound.engine.machine import find_device
 from fewsound.errors import FewsoundError
-from fewsound.recipe.estimate import seconds_needed, spoken
-from fewsound.recipe.job import Job
-from fewsound.recipe.launch import launcher_of
-from fewsound.recipe.machine import find_device
+from fewsound.evaluation.results import Run
 from fewsound.recipe.plan import Plan
-from fewsound.recipe.waves import waves
-from fewsound.scoring.results import Run
 
 PRODUCTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
 STATES = {"done": "done", "stale": "redo", "missing": "to do"}
@@ -26,7 +26,7 @@ def preflight(plan: Plan) -> None:
         for dataset in plan.datasets.values():
             if not dataset.generate and (root := dataset.locate()):
                 clips = dataset.listing(root).clips
-                if dataset is plan.target and "cnn" in plan.families:
+                if dataset is plan.target and "cnn" in plan.methods:
                     limits.require_cnn_clips(len(clips))
     if options.dry_run:
         _dry_run(plan)
@@ -70,8 +70,8 @@ def _lacking(plan: Plan, jobs: Sequence[Job]) -> str:
 def say_time_needed(plan: Plan) -> None:
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
-    todo = [wave for stage in stages for wave in waves(plan.jobs(stage), options)]
-    if options.local and any(job.workload() for wave in todo for job in wave.pending):
+    todo = [batch for stage in stages for batch in job_batches(plan.jobs(stage), options)]
+    if options.local and any(job.workload() for batch in todo for job in batch.pending):
         print(f"training is likely to take about {spoken(seconds_needed(todo))} on {todo[0].device}", flush=True)
 
 

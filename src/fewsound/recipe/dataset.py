@@ -11,16 +11,16 @@ from typing import Any
 from fewsound.data import kaldi_dir
 from fewsound.data.caveats import caveats, class_counts, label_doubts
 from fewsound.data.clip import Clip, audio_digest
+from fewsound.data.ingest import Intake
 from fewsound.data.leaks import refuse_leaks
 from fewsound.data.splits import tested_folds, with_folds
+from fewsound.engine.job import Job, JobContext
+from fewsound.engine.provenance import provenance
 from fewsound.errors import FewsoundError
 from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
 from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
-from fewsound.recipe.intake import Intake
-from fewsound.recipe.job import Bench, Job
 from fewsound.recipe.options import Options
-from fewsound.recipe.provenance import provenance
 from fewsound.recipe.settings import CorpusSettings
 from fewsound.synthesis.generator import Generator, SynthesisSettings
 
@@ -42,8 +42,8 @@ class Generate(Job):
     def inputs(self) -> dict[str, Any]:
         return {"generator": self.generator.name, "rate": self.rate, "settings": self.settings, "seed": self.seed}
 
-    def run(self, bench: Bench) -> None:
-        self.generator.write(bench.out, self.rate, self.settings, self.seed)
+    def run(self, context: JobContext) -> None:
+        self.generator.write(context.out, self.rate, self.settings, self.seed)
 
 
 @dataclass(eq=False)

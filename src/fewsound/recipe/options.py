@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from fewsound.config import Config
+from fewsound.methods.dbn.settings import Layers, Units
 
 
 def _words(value: Any) -> Any:
@@ -41,8 +42,6 @@ Unique = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
 Blank = BeforeValidator(lambda value: value or None)
 Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Stage = Annotated[int, Field(ge=0, le=5)]
-Layers = Annotated[int, Field(ge=1, le=16)]
-Units = Annotated[int, Field(ge=1, le=16384)]
 Count = int | Literal["all"]
 
 _DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed"

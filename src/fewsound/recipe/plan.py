@@ -8,27 +8,27 @@ from pathlib import Path
 
 from fewsound.data import splits
 from fewsound.data.kaldi_dir import write_table
+from fewsound.engine.job import Job
 from fewsound.errors import FewsoundError, suggest
+from fewsound.evaluation.results import BASELINE, Condition, Run
+from fewsound.features.feature_set import FeatureSet
 from fewsound.features.options import FbankOptions, FrontEnd
-from fewsound.recipe.cnn_family import CnnFamily
+from fewsound.methods.base import FineTune, Method
+from fewsound.methods.cnn.method import CnnMethod
+from fewsound.methods.dbn.method import DnnMethod
+from fewsound.methods.envnet.method import EnvNetMethod
+from fewsound.methods.forest.method import ForestMethod
 from fewsound.recipe.dataset import Dataset
-from fewsound.recipe.dnn_family import DnnFamily
-from fewsound.recipe.envnet_family import EnvNetFamily
-from fewsound.recipe.family import Family, FineTune
-from fewsound.recipe.feature_set import FeatureSet
-from fewsound.recipe.forest_family import ForestFamily
-from fewsound.recipe.job import Job
 from fewsound.recipe.options import Options
 from fewsound.recipe.score import ScoreRun
 from fewsound.recipe.settings import Settings
 from fewsound.recipe.sources import source_dataset, source_names, target_dataset
-from fewsound.scoring.results import BASELINE, Cell, Run
 
-FAMILIES: dict[str, type[Family]] = {
-    "cnn": CnnFamily,
-    "dnn": DnnFamily,
-    "envnet2": EnvNetFamily,
-    "se-envnet2": EnvNetFamily,
+METHODS: dict[str, type[Method]] = {
+    "cnn": CnnMethod,
+    "dnn": DnnMethod,
+    "envnet2": EnvNetMethod,
+    "se-envnet2": EnvNetMethod,
 }
 
 
@@ -40,30 +40,30 @@ class Plan:
         self.settings = Settings.load(options.root, options.recipe, options.config)
         self.target = target_dataset(options, self.settings)
         requests = self._requests()
-        self.families = {name: self._family(name) for name in requests}
-        if options.encoder != "shipped" and "cnn" not in self.families:
+        self.methods = {name: self._method(name) for name in requests}
+        if options.encoder != "shipped" and "cnn" not in self.methods:
             raise FewsoundError("--encoder belongs to the cnn: add --pretrain procedural")
-        if (options.layers or options.units) and "dnn" not in self.families:
+        if (options.layers or options.units) and "dnn" not in self.methods:
             raise FewsoundError("--layers and --units size the dnn; other networks take their size from --config")
         self.datasets = {self.target.name: self.target}
-        self.cells: list[Cell] = []
+        self.conditions: list[Condition] = []
         self._features: dict[Path, FeatureSet] = {}
         self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
         self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
         self.prepared = True
         fbank = self._feature_set(self.target, FbankOptions.read(self.settings.dnn.fbank))  # for every model
         for name, sources in requests.items():
-            self._add(self.families[name], sources)
+            self._add(self.methods[name], sources)
         self._add_baseline()
         if fbank.front_end.sample_frequency == self.waveforms.front_end.sample_frequency:
             fbank.decoded = self.waveforms
-        if options.nproc > 1 and not any(self.families[c.model].can_share(c) for c in self.cells):
+        if options.nproc > 1 and not any(self.methods[c.model].can_share(c) for c in self.conditions):
             raise FewsoundError("--nproc is for pre-training an EnvNet, or the cnn with --encoder retrain; use --nj")
 
-    def _family(self, name: str) -> Family:
-        if name not in FAMILIES:
-            raise FewsoundError(f"--model: unknown model '{name}'. {suggest(name, FAMILIES)}")
-        return FAMILIES[name](name, self.options, self.settings)
+    def _method(self, name: str) -> Method:
+        if name not in METHODS:
+            raise FewsoundError(f"--model: unknown model '{name}'. {suggest(name, METHODS)}")
+        return METHODS[name](name, self.options, self.settings)
 
     def _requests(self) -> dict[str, Sequence[str]]:
         """The sources of each model; none stands for the model's own default."""
@@ -73,33 +73,33 @@ class Plan:
             return dict.fromkeys(models, options.pretrain)
         requests = defaultdict(list)
         for source in options.pretrain:
-            requests["cnn" if source in CnnFamily.sources else "dnn"].append(source)
+            requests["cnn" if source in CnnMethod.sources else "dnn"].append(source)
         return dict(requests)
 
     def _feature_set(self, dataset: Dataset, front_end: FrontEnd) -> FeatureSet:
         features = FeatureSet(self.datasets.setdefault(dataset.name, dataset), front_end)
         return self._features.setdefault(features.folder, features)
 
-    def _add(self, family: Family, words: Sequence[str]) -> None:
+    def _add(self, method: Method, words: Sequence[str]) -> None:
         options = self.options
-        sources = source_names(words or family.sources, family)
+        sources = source_names(words or method.sources, method)
         for name, folder in ({"self": None} | sources).items():
-            dataset, rate = self.target, int(family.front_end.sample_frequency)
-            if name not in ("none", "self") and family.reads_source:
+            dataset, rate = self.target, int(method.front_end.sample_frequency)
+            if name not in ("none", "self") and method.reads_source:
                 dataset = source_dataset(name, folder, rate, self.target, self.settings)
-            self._heard[family.name, name] = self._feature_set(dataset, family.front_end)
+            self._heard[method.name, name] = self._feature_set(dataset, method.front_end)
         for size, source, freeze, shots in product(
-            family.sizes, sources, options.freeze or [family.freeze], options.shots
+            method.sizes, sources, options.freeze or [method.freeze], options.shots
         ):
-            cell = Cell(family.name, *size, source, freeze, shots)
-            if cell.frozen > cell.layers:
-                raise FewsoundError(f"--freeze {freeze}: {cell.network} has only {cell.layers} hidden layers")
-            self.cells.append(cell)
+            condition = Condition(method.name, *size, source, freeze, shots)
+            if condition.frozen > condition.layers:
+                raise FewsoundError(f"--freeze {freeze}: {condition.network} has only {condition.layers} hidden layers")
+            self.conditions.append(condition)
 
     def _add_baseline(self) -> None:
-        forest = self.families[BASELINE.model] = ForestFamily(self.options, self.settings)
+        forest = self.methods[BASELINE.model] = ForestMethod(self.options, self.settings)
         self.waveforms = self._heard[forest.name, "self"] = self._feature_set(self.target, forest.front_end)
-        self.cells += dict.fromkeys(cell.baseline for cell in self.cells)
+        self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
 
     @property
     def feature_sets(self) -> Iterable[FeatureSet]:
@@ -111,19 +111,19 @@ class Plan:
 
     @cached_property
     def runs(self) -> list[Run]:
-        """By repeat and fold, so that an interrupted grid has results for every cell."""
+        """By repeat and fold, so that an interrupted grid has results for every condition."""
         for fold in self.options.folds:
             if fold not in self.all_folds:
                 raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
         if not self.all_folds:
             splits.require_folds(self.target.clips)
-        order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.cells)
-        return [Run(cell, fold, repeat) for repeat, fold, cell in order]
+        order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.conditions)
+        return [Run(condition, fold, repeat) for repeat, fold, condition in order]
 
     def _draw_key(self, run: Run) -> tuple[str, int | None, int, float]:
         """The arguments of `splits.draw` that differ between runs."""
-        shots = None if run.cell.shots == "all" else run.cell.shots
-        return run.fold, shots, run.repeat, self.families[run.cell.model].valid_share
+        shots = None if run.condition.shots == "all" else run.condition.shots
+        return run.fold, shots, run.repeat, self.methods[run.condition.model].valid_share
 
     def draw(self, run: Run) -> splits.Draw:
         key = self._draw_key(run)
@@ -133,7 +133,7 @@ class Plan:
 
     def save_draws(self) -> None:
         """One file for all methods. Only a model folder says which training clips it held out for validation."""
-        draws = {f"fold{run.fold}_shots{run.cell.shots}_repeat{run.repeat}": self.draw(run) for run in self.runs}
+        draws = {f"fold{run.fold}_shots{run.condition.shots}_repeat{run.repeat}": self.draw(run) for run in self.runs}
         for name, draw in draws.items():
             sides = {clip.id: "train" for clip in draw.train} | {clip.id: "test" for clip in draw.test}
             write_table(self.target.folder / "draws" / name, sides)
@@ -147,12 +147,20 @@ class Plan:
         return {run: ScoreRun(model) for run, model in self.models.items()}
 
     def _model(self, run: Run) -> FineTune:
-        cell, draw, family = run.cell, self.draw(run), self.families[run.cell.model]
-        needs = [] if cell.pretrain == "none" else family.pretraining(run, self._heard[cell.model, cell.pretrain], draw)
-        method = self.exp / f"{cell.model}_{cell.size}" / f"{cell.pretrain}_freeze{cell.freeze}_shots{cell.shots}"
-        folder = method / f"fold{run.fold}_repeat{run.repeat}" / "model"
+        condition, draw, method = run.condition, self.draw(run), self.methods[run.condition.model]
+        needs = (
+            []
+            if condition.pretrain == "none"
+            else method.pretraining(run, self._heard[condition.model, condition.pretrain], draw)
+        )
+        runs = (
+            self.exp
+            / f"{condition.model}_{condition.size}"
+            / f"{condition.pretrain}_freeze{condition.freeze}_shots{condition.shots}"
+        )
+        folder = runs / f"fold{run.fold}_repeat{run.repeat}" / "model"
         pinned = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
-        return FineTune(folder, needs, family, run, draw, self._heard[cell.model, "self"], pinned)
+        return FineTune(folder, needs, method, run, draw, self._heard[condition.model, "self"], pinned)
 
     def jobs(self, stage: int) -> list[Job]:
         """The jobs of one of the stages 0 to 4."""
@@ -169,7 +177,7 @@ class Plan:
 
     def caches(self, runs: Iterable[Run]) -> list[Job]:
         models = [self.models[run] for run in runs]
-        return list(dict.fromkeys(job for model in models for job in model.family.caches(model)))
+        return list(dict.fromkeys(job for model in models for job in model.method.caches(model)))
 
     def name(self, job: Job) -> str:
         return job.folder.relative_to(self.options.work).as_posix()

@@ -9,15 +9,15 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from fewsound.data.splits import TRAIN_ONLY
+from fewsound.engine.estimate import spoken
+from fewsound.engine.job import Job, JobContext
+from fewsound.engine.provenance import provenance
+from fewsound.evaluation.results import Condition, Run
+from fewsound.evaluation.summary import Summary, summarise
 from fewsound.hashing import fingerprint
-from fewsound.recipe.cnn_family import CnnFamily
-from fewsound.recipe.estimate import spoken
-from fewsound.recipe.job import Bench, Job
+from fewsound.methods.cnn.method import CnnMethod
 from fewsound.recipe.plan import Plan
-from fewsound.recipe.provenance import provenance
 from fewsound.recipe.settings import read_yaml
-from fewsound.scoring.results import Cell, Run
-from fewsound.scoring.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from fewsound.report.diagnosis import Diagnosis
@@ -37,7 +37,7 @@ class MakeReport(Job):
         planned = fingerprint(self.plan.runs, list(self.scorers), repr(self.published))
         return {"command": self.plan.options.command, "data": self.data, "runs": planned}
 
-    def run(self, bench: Bench) -> None:
+    def run(self, context: JobContext) -> None:
         from fewsound.report.build import Experiment, Report
 
         plan = self.plan
@@ -61,26 +61,28 @@ class MakeReport(Job):
             self.published,
             self._diagnosis(summaries),
         )
-        Report(experiment).write(bench.out)
+        Report(experiment).write(context.out)
 
-    def _diagnosis(self, summaries: Mapping[Cell, Summary]) -> Diagnosis:
+    def _diagnosis(self, summaries: Mapping[Condition, Summary]) -> Diagnosis:
         """Of the first method that has a score, with its most clips: never of one picked by its test clips."""
         from fewsound.report.diagnosis import Diagnosis
 
         plan, scored = self.plan, [summary for summary in summaries.values() if summary.scores]
-        sizes = [s for s in scored if replace(s.cell, shots=scored[0].cell.shots) == scored[0].cell]
-        *fewer, main = sorted(sizes, key=lambda summary: inf if summary.cell.shots == "all" else summary.cell.shots)
-        job = plan.models[next(run for run in self.scorers if run.cell == main.cell)]
+        sizes = [s for s in scored if replace(s.condition, shots=scored[0].condition.shots) == scored[0].condition]
+        *fewer, main = sorted(
+            sizes, key=lambda summary: inf if summary.condition.shots == "all" else summary.condition.shots
+        )
+        job = plan.models[next(run for run in self.scorers if run.condition == main.condition)]
         folds = {fold for fold, _ in main.scores}
         clips = [clip if clip.fold in folds else replace(clip, fold=TRAIN_ONLY) for clip in plan.target.clips]
         if (
             not fewer
-            and main.cell.shots == "all"
-            and isinstance(job.family, CnnFamily)
-            and job.family.is_closed_form(job)
+            and main.condition.shots == "all"
+            and isinstance(job.method, CnnMethod)
+            and job.method.is_closed_form(job)
         ):
-            from fewsound.classifier.validation import closed_form, with_fewer_clips
+            from fewsound.evaluation.validation import closed_form, with_fewer_clips
 
-            method = closed_form(partial(job.family.embeddings, job), job.family.shape)
-            fewer = with_fewer_clips(clips, main.cell, method, plan.options.seed)
+            method = closed_form(partial(job.method.embeddings, job), job.method.shape)
+            fewer = with_fewer_clips(clips, main.condition, method, plan.options.seed)
         return Diagnosis(main, fewer, clips, lambda wrong: [rows.read()[:, 0] for rows in plan.waveforms.rows(wrong)])

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fewsound.engine.job import Job, JobContext
+from fewsound.evaluation.results import Condition, Run, Score
+from fewsound.evaluation.summary import Summary
 from fewsound.files import FORMAT, read_json, write_csv, write_json
-from fewsound.recipe.family import HISTORY, FineTune
-from fewsound.recipe.job import Bench, Job
-from fewsound.scoring.results import Cell, Run, Score
-from fewsound.scoring.summary import Summary
+from fewsound.methods.base import HISTORY, FineTune
 
 SCORE = "score.json"
 
@@ -26,7 +26,7 @@ class ScoreRun(Job):
     def inputs(self) -> dict[str, Any]:
         return {"labels": self.model.draw.digests["test_labels"]}
 
-    def run(self, bench: Bench) -> None:
+    def run(self, context: JobContext) -> None:
         draw, posteriors = self.model.draw, self.model.decode.posteriors()
         classes = draw.classes
         answers = {key: classes[int(np.argmax(posterior))] for key, posterior in posteriors.items()}
@@ -38,9 +38,9 @@ class ScoreRun(Job):
             sum(answers[clip.id] != clip.label for clip in draw.valid),
             sum(-math.log(posteriors[clip.id][classes.index(clip.label)] + 1e-12) for clip in draw.valid),
         )
-        write_json(bench.out / SCORE, asdict(score))
+        write_json(context.out / SCORE, asdict(score))
         rows = [(clip.id, clip.label, answers[clip.id], round(max(posteriors[clip.id]), 4)) for clip in draw.test]
-        write_csv(bench.out / "predictions.csv", [("utterance", "label", "predicted", "confidence"), *rows])
+        write_csv(context.out / "predictions.csv", [("utterance", "label", "predicted", "confidence"), *rows])
 
     def read(self) -> Score:
         return Score(**read_json(self.folder / SCORE))
@@ -64,12 +64,17 @@ def write_results(path: Path, scores: Mapping[Run, Score]) -> None:
         "cer_low",
         "cer_high",
     ]
-    columns += [field.name for field in fields(Cell) if field.name not in columns] + ["format"]
+    columns += [field.name for field in fields(Condition) if field.name not in columns] + ["format"]
     rows = []
     for run, score in scores.items():
-        cer = Summary(run.cell, 1, {(run.fold, run.repeat): score}).cer
+        cer = Summary(run.condition, 1, {(run.fold, run.repeat): score}).cer
         assert cer is not None
-        values = asdict(run.cell) | {"fold": run.fold, "repeat": run.repeat, "errors": score.errors, "format": FORMAT}
+        values = asdict(run.condition) | {
+            "fold": run.fold,
+            "repeat": run.repeat,
+            "errors": score.errors,
+            "format": FORMAT,
+        }
         values |= {"clips": len(score.labels), "cer": round(score.cer, 4)}
         values |= {"cer_low": round(cer.low, 2), "cer_high": round(cer.high, 2)}
         rows.append([values[column] for column in columns])

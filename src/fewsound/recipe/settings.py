@@ -1,83 +1,28 @@
 """The YAML settings: conf/'s defaults, then the recipe's, then the user's."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 
 from fewsound.config import Config
+from fewsound.encoders.procedural.settings import CnnSettings
+from fewsound.engine.launchers.settings import SlurmSettings
 from fewsound.errors import FewsoundError
 from fewsound.files import read_text
-from fewsound.limits import HIGHEST_RATE, LOWEST_RATE
-from fewsound.models.settings import EncoderShape, EnvNetShape
-from fewsound.recipe.options import Layers, Units
+from fewsound.methods.dbn.settings import DnnSettings
+from fewsound.methods.envnet.settings import EnvNetSettings
 from fewsound.synthesis.generator import SynthesisSettings
-from fewsound.training.settings import (
-    BackpropSettings,
-    BetweenClassSettings,
-    ContrastiveSettings,
-    RbmSettings,
-    TuningSettings,
-)
 
 DEFAULTS = ("common.yaml", "cnn.yaml", "dnn.yaml", "envnet2.yaml", "slurm.yaml")
 PATHS = ("fbank", "rwcp_classes")  # keys whose values count from the folder of the file that sets them
-Pooling = Literal["mean", "log", "vote"]
-Sbatch = dict[
-    Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], bool | int | Annotated[str, Field(pattern=r"^[^\n]+$")]
-]
 
 
 class CorpusSettings(Config, frozen=True):
     rwcp_classes: Path
     wsj_set: Literal["si84", "si284"]
     librispeech_part: str | None
-
-
-class DnnSettings(Config, frozen=True):
-    sources: tuple[str, ...] = Field(min_length=1)
-    fbank: Path
-    context: int = Field(ge=0, le=100)
-    layers: Layers
-    units: Units
-    valid_share: float = Field(ge=0, le=0.5)
-    pooling: Pooling
-    pretrain: RbmSettings
-    finetune: BackpropSettings
-
-
-class EnvNetSettings(Config, frozen=True):
-    sources: tuple[str, ...] = Field(min_length=1)
-    size: str = Field(pattern=r"^[\w-]+$")
-    sample_rate: int = Field(ge=LOWEST_RATE, le=HIGHEST_RATE)
-    shape: EnvNetShape
-    se_reduction: PositiveInt
-    pooling: Pooling
-    pretrain: BetweenClassSettings
-    finetune: BetweenClassSettings
-
-
-class CnnSettings(Config, frozen=True):
-    shape: EncoderShape
-    pretrain: ContrastiveSettings
-    finetune: TuningSettings
-
-
-class Request(Config, frozen=True):
-    cpus: PositiveInt
-    memory_gb: PositiveFloat
-    gpus: NonNegativeInt | None
-    hours: PositiveFloat
-    sbatch: Sbatch
-
-
-class SlurmSettings(Config, frozen=True):
-    workers: PositiveInt
-    sbatch: Sbatch
-    features: Request
-    training: Request
-    scoring: Request
 
 
 class Settings(Config, frozen=True):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewsound.errors import FewsoundError, suggest
+from fewsound.methods.base import Method
 from fewsound.recipe.corpus import load_corpus
 from fewsound.recipe.dataset import Dataset, Generate
-from fewsound.recipe.family import Family
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import Settings
 from fewsound.synthesis.demo import DEMO
@@ -19,7 +19,7 @@ UNLABELLED = ("self", *SPEECH)
 DEMO_RATE = 16000
 
 
-def source_names(words: Sequence[str], family: Family) -> dict[str, Path | None]:
+def source_names(words: Sequence[str], method: Method) -> dict[str, Path | None]:
     """The name that each word of --pretrain has in results and, for a folder, its path. Refuses a bad pairing."""
     known = ["none", *UNLABELLED, *PRETRAINING]
     sources: dict[str, Path | None] = {}
@@ -27,10 +27,10 @@ def source_names(words: Sequence[str], family: Family) -> dict[str, Path | None]
         folder = None if word in known else Path(word).expanduser().resolve()
         if folder and not folder.is_dir():
             raise FewsoundError(f"--pretrain: '{word}' is neither a source nor a folder. {suggest(word, known)}")
-        if family.valid_sources is not None and word not in ("none", *family.valid_sources):
+        if method.valid_sources is not None and word not in ("none", *method.valid_sources):
             raise FewsoundError(
-                f"--model {family.name} pre-trains on generated sound, and cannot use --pretrain {word}. "
-                f"Valid pairings:\n  {family.name}: none {' '.join(family.valid_sources)}\n"
+                f"--model {method.name} pre-trains on generated sound, and cannot use --pretrain {word}. "
+                f"Valid pairings:\n  {method.name}: none {' '.join(method.valid_sources)}\n"
                 f"  dnn: {' '.join(known)}, or a folder of audio"
             )
         name = "folder_" + re.sub(r"\W", "_", folder.name) if folder else word

@@ -4,16 +4,16 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from fewsound.engine.launch import run_jobs
+from fewsound.engine.queue import Queue
+from fewsound.engine.run_lock import end_with_run, lock
 from fewsound.files import read_text, write_bytes
 from fewsound.program import program
 from fewsound.recipe.checks import finished_runs, require_stage, say_time_needed
-from fewsound.recipe.launch import run_jobs
 from fewsound.recipe.options import Options
 from fewsound.recipe.plan import Plan
-from fewsound.recipe.queue import Queue
 from fewsound.recipe.report_job import MakeReport
 from fewsound.recipe.score import write_results
-from fewsound.recipe.tenure import end_with_run, lock
 
 
 def main(stage: Callable[[Plan], None]) -> None:
@@ -59,8 +59,8 @@ def finetune(plan: Plan) -> None:
 def score(plan: Plan) -> None:
     scorers = {run: plan.scorers[run] for run in finished_runs(plan, 3)}
     run_jobs(plan, [*(job.model.decode for job in scorers.values()), *scorers.values()])
-    scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.cells.index(run.cell))}
-    baseline = {run: scores.pop(run) for run in list(scores) if run.cell == run.cell.baseline}
+    scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.conditions.index(run.condition))}
+    baseline = {run: scores.pop(run) for run in list(scores) if run.condition == run.condition.baseline}
     write_results(plan.exp / "baseline.csv", baseline)
     write_results(plan.exp / "results.csv", scores)
     for run, result in scores.items():

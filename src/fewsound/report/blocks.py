@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fewsound.scoring.intervals import Estimate
-from fewsound.scoring.summary import Summary
+from fewsound.evaluation.intervals import Estimate
+from fewsound.evaluation.summary import Summary
 
 INCOMPLETE = "* incomplete: the runs finished, of those planned, are in brackets."
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jinja2
 
+from fewsound.evaluation.results import Run
 from fewsound.files import write_bytes, write_csv, write_text
 from fewsound.report import figures, papers, tables
 from fewsound.report.blocks import Picture, Table, markdown_text
 from fewsound.report.diagnosis import Diagnosis
-from fewsound.scoring.results import Run
 
 SHOWN_CONFUSIONS = 3
 

@@ -14,11 +14,11 @@ from matplotlib.image import imsave
 from fewsound import audio
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.splits import usual_training_clips
-from fewsound.models.settings import CNN_RATE
+from fewsound.encoders.procedural.settings import CNN_RATE
+from fewsound.evaluation.summary import Summary
 from fewsound.report.blocks import Gallery, Matrix, Mistake, Picture, Table, interval
 from fewsound.report.examples import SHOWN_RANGE, spectrogram
 from fewsound.report.figures import picture
-from fewsound.scoring.summary import Summary
 
 MOST_MISTAKES = 60
 PLAYED_SECONDS = 10
@@ -35,8 +35,10 @@ class Diagnosis:
 
     @property
     def method(self) -> str:
-        cell = self.summary.cell
-        return f"{cell.network}, {cell.pretrain}" + ("" if cell.shots == "all" else f", {cell.shots} clips a class")
+        condition = self.summary.condition
+        return f"{condition.network}, {condition.pretrain}" + (
+            "" if condition.shots == "all" else f", {condition.shots} clips a class"
+        )
 
     def recall(self) -> Table:
         answers = self.summary.answers
@@ -61,7 +63,9 @@ class Diagnosis:
 
     def learning_curve(self) -> Picture:
         usual = usual_training_clips(self.clips)
-        points = {usual if s.cell.shots == "all" else s.cell.shots: s for s in (*self.fewer, self.summary) if s.cer}
+        points = {
+            usual if s.condition.shots == "all" else s.condition.shots: s for s in (*self.fewer, self.summary) if s.cer
+        }
         sizes = sorted(points)
         errors = np.array([(cer.value, cer.low, cer.high) for size in sizes if (cer := points[size].cer)]).T
         figure = Figure((6.4, 3.4), layout="constrained")

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from fewsound.evaluation.results import Condition, Run
 from fewsound.report.blocks import Picture
 from fewsound.report.papers import Published, freeze_sweeps, look_up
 from fewsound.report.tables import Summaries
-from fewsound.scoring.results import Cell, Run
 
 MOST_POINTS = 100
 
@@ -42,38 +42,40 @@ def picture(name: str, title: str, figure: Figure, note: str = "") -> Picture:
 
 def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
     """Figure 3 of Lim et al., a panel for each source."""
-    sweeps = {cell: sweep for cell, sweep in freeze_sweeps(summaries).items() if len(sweep) > 1}
-    sources = list(dict.fromkeys(cell.pretrain for cell in sweeps))
+    sweeps = {condition: sweep for condition, sweep in freeze_sweeps(summaries).items() if len(sweep) > 1}
+    sources = list(dict.fromkeys(condition.pretrain for condition in sweeps))
     if not sources:
         return None
     figure = Figure(layout="constrained")
     for axes in panels(figure, sources, "frozen hidden layers", "CER %"):
-        for cell in (cell for cell in sweeps if cell.pretrain == axes.get_title()):
-            errors = [summary.cer.value if summary.cer else np.nan for summary in sweeps[cell]]
-            (line,) = axes.plot([summary.cell.frozen for summary in sweeps[cell]], errors, "o-", label=cell.size)
-            if cell.pretrain != "self" and (
-                best := look_up(published, "table3", cell.layers, cell.pretrain, cell.units)
+        for condition in (condition for condition in sweeps if condition.pretrain == axes.get_title()):
+            errors = [summary.cer.value if summary.cer else np.nan for summary in sweeps[condition]]
+            (line,) = axes.plot(
+                [summary.condition.frozen for summary in sweeps[condition]], errors, "o-", label=condition.size
+            )
+            if condition.pretrain != "self" and (
+                best := look_up(published, "table3", condition.layers, condition.pretrain, condition.units)
             ):
-                axes.axhline(best, color=line.get_color(), linestyle=":", label=f"{cell.size}, published best")
+                axes.axhline(best, color=line.get_color(), linestyle=":", label=f"{condition.size}, published best")
     return picture("frozen_layers", "CER by frozen layers (Figure 3 of Lim et al.)", figure)
 
 
 def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture | None:
-    """Figure 3 of Inoue and Goto: training accuracy, averaged over runs, for the least frozen cells."""
+    """Figure 3 of Inoue and Goto: training accuracy, averaged over runs, for the least frozen conditions."""
     curves = {run: curve for run, curve in curves.items() if curve}  # a closed form has none
     if not curves:
         return None
-    least = min(run.cell.frozen for run in curves)
-    methods: dict[Cell, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
+    least = min(run.condition.frozen for run in curves)
+    methods: dict[Condition, dict[str, list[Sequence[float]]]] = defaultdict(lambda: defaultdict(list))
     for run, curve in curves.items():
-        if run.cell.frozen == least:
-            methods[replace(run.cell, pretrain="")][run.cell.pretrain].append(curve)
+        if run.condition.frozen == least:
+            methods[replace(run.condition, pretrain="")][run.condition.pretrain].append(curve)
     figure = Figure(layout="constrained")
-    titles = [f"{cell.network}, freeze {cell.freeze}, shots {cell.shots}" for cell in methods]
+    titles = [f"{condition.network}, freeze {condition.freeze}, shots {condition.shots}" for condition in methods]
     for axes, sources in zip(panels(figure, titles, "epoch", "training accuracy %"), methods.values(), strict=True):
         for source, runs in sources.items():
             mean = np.nanmean(list(zip_longest(*runs, fillvalue=np.nan)), axis=1)
             bins = np.array_split(np.arange(len(mean)), min(len(mean), MOST_POINTS))
             axes.plot([epochs.mean() + 1 for epochs in bins], [mean[epochs].mean() for epochs in bins], label=source)
-    cited = " (Figure 3 of Inoue and Goto)" if any("envnet" in cell.model for cell in methods) else ""
+    cited = " (Figure 3 of Inoue and Goto)" if any("envnet" in condition.model for condition in methods) else ""
     return picture("training_curves", f"Training curves{cited}", figure)

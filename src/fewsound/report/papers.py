@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from fewsound.evaluation.results import Condition
+from fewsound.evaluation.summary import Summary, chosen_on_validation
 from fewsound.report.blocks import Table, beside, marked
 from fewsound.report.tables import Summaries
-from fewsound.scoring.results import Cell
-from fewsound.scoring.summary import Summary, chosen_on_validation
 
 Published = Mapping[Any, Any]
 PUBLISHED = "In parentheses: the published value."
@@ -21,19 +21,21 @@ def look_up(published: Published, *keys: object) -> float | None:
     return value
 
 
-def freeze_sweeps(summaries: Summaries) -> dict[Cell, list[Summary]]:
-    """The DNN cells with all clips, gathered by all but their frozen depth, shallowest first."""
+def freeze_sweeps(summaries: Summaries) -> dict[Condition, list[Summary]]:
+    """The DNN conditions with all clips, gathered by all but their frozen depth, shallowest first."""
     sweeps = defaultdict(list)
-    for cell in sorted(summaries, key=lambda cell: cell.frozen):
-        if cell.model == "dnn" and cell.shots == "all":
-            sweeps[replace(cell, freeze=0)].append(summaries[cell])
+    for condition in sorted(summaries, key=lambda condition: condition.frozen):
+        if condition.model == "dnn" and condition.shots == "all":
+            sweeps[replace(condition, freeze=0)].append(summaries[condition])
     return sweeps
 
 
 def depth_by_width(summaries: Summaries, published: Published) -> Table | None:
     """Table 2 of Lim et al."""
-    baselines = [cell for cell in freeze_sweeps(summaries) if cell.pretrain == "self" and cell in summaries]
-    found = {(cell.layers, cell.units): summaries[cell] for cell in baselines}
+    baselines = [
+        condition for condition in freeze_sweeps(summaries) if condition.pretrain == "self" and condition in summaries
+    ]
+    found = {(condition.layers, condition.units): summaries[condition] for condition in baselines}
     if len(found) < (1 if "table2" in published else 2):
         return None
     depths, widths = (sorted(set(axis)) for axis in zip(*found, strict=True))
@@ -48,20 +50,20 @@ def depth_by_width(summaries: Summaries, published: Published) -> Table | None:
 def transfer(summaries: Summaries, published: Published) -> Table | None:
     """Table 3 of Lim et al., with a row for each size and source."""
     rows = []
-    for cell, sweep in sorted(freeze_sweeps(summaries).items(), key=lambda item: (item[0].layers, item[0].units)):
-        baseline = summaries.get(replace(cell, pretrain="self"))
-        if baseline is None or cell.pretrain in ("none", "self"):
+    for condition, sweep in sorted(freeze_sweeps(summaries).items(), key=lambda item: (item[0].layers, item[0].units)):
+        baseline = summaries.get(replace(condition, pretrain="self"))
+        if baseline is None or condition.pretrain in ("none", "self"):
             continue
         theirs, their_baseline = (
-            look_up(published, "table3", cell.layers, s, cell.units) for s in (cell.pretrain, "self")
+            look_up(published, "table3", condition.layers, s, condition.units) for s in (condition.pretrain, "self")
         )
         their_reduction = 100 * (1 - theirs / their_baseline) if theirs and their_baseline else None
         chosen = chosen_on_validation(sweep)
         oracle = min(sweep, key=lambda summary: summary.cer.value if summary.cer else 101)
-        row = [cell.size, cell.pretrain, beside(marked(baseline), their_baseline)]
+        row = [condition.size, condition.pretrain, beside(marked(baseline), their_baseline)]
         row += [marked(chosen), _reduction(chosen, baseline)]
         row += [beside(marked(oracle), theirs), beside(_reduction(oracle, baseline), their_reduction)]
-        rows.append([*row, str(oracle.cell.freeze)])
+        rows.append([*row, str(oracle.condition.freeze)])
     header = ["size", "source", "baseline CER", "CER", "ERR %", "oracle CER", "oracle ERR %", "oracle freeze"]
     note = (
         "The baseline is self with nothing frozen, and ERR is the relative reduction from it. CER takes each run's "
@@ -79,14 +81,20 @@ def _reduction(summary: Summary | None, baseline: Summary) -> str:
 
 def few_shot(summaries: Summaries, published: Published) -> Table | None:
     """Table I of Inoue and Goto."""
-    columns = sorted({cell.shots for cell in summaries}, key=lambda shots: float("inf") if shots == "all" else shots)
+    columns = sorted(
+        {condition.shots for condition in summaries}, key=lambda shots: float("inf") if shots == "all" else shots
+    )
     if columns == ["all"]:
         return None
     rows = []
-    for method in dict.fromkeys(replace(cell, shots="all") for cell in summaries):
+    for method in dict.fromkeys(replace(condition, shots="all") for condition in summaries):
         theirs = {} if method.frozen else published.get("table1", {}).get(method.model, {}).get(method.pretrain, {})
-        cells = [beside(marked(summaries[replace(method, shots=k)], accuracy=True), theirs.get(k)) for k in columns]
-        rows.append([method.network, method.pretrain + (f", freeze {method.freeze}" if method.frozen else ""), *cells])
+        conditions = [
+            beside(marked(summaries[replace(method, shots=k)], accuracy=True), theirs.get(k)) for k in columns
+        ]
+        rows.append(
+            [method.network, method.pretrain + (f", freeze {method.freeze}" if method.frozen else ""), *conditions]
+        )
     note = "In parentheses: the published value, which is for the full-size network." if "table1" in published else ""
     title = "Accuracy % by training clips per class (Table I of Inoue and Goto)"
     return Table("table1", title, ["model", "pretrain", *map(str, columns)], rows, note)

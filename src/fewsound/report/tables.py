@@ -4,29 +4,41 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fewsound.evaluation.results import Condition
+from fewsound.evaluation.summary import Summary, change_from
 from fewsound.report.blocks import Table, interval, marked
-from fewsound.scoring.results import Cell
-from fewsound.scoring.summary import Summary, change_from
 
-Summaries = Mapping[Cell, Summary]
+Summaries = Mapping[Condition, Summary]
 
 
-def short_names(cells: Sequence[Cell]) -> dict[Cell, str]:
-    """Names that leave out what all the cells have in common."""
-    parts = {cell: (cell.network, cell.pretrain, f"freeze {cell.freeze}", f"shots {cell.shots}") for cell in cells}
+def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
+    """Names that leave out what all the conditions have in common."""
+    parts = {
+        condition: (condition.network, condition.pretrain, f"freeze {condition.freeze}", f"shots {condition.shots}")
+        for condition in conditions
+    }
     varies = [len(set(column)) > 1 for column in zip(*parts.values(), strict=True)]
     return {
-        cell: ", ".join(part for part, shown in zip(words, varies, strict=True) if shown) or cell.pretrain
-        for cell, words in parts.items()
+        condition: ", ".join(part for part, shown in zip(words, varies, strict=True) if shown) or condition.pretrain
+        for condition, words in parts.items()
     }
 
 
 def error_rates(summaries: Summaries) -> Table:
     rows: list[list[str | int]] = []
-    for cell, summary in summaries.items():
-        changes = (change_from(other, summary, summaries) for other in (replace(cell, pretrain="none"), cell.baseline))
+    for condition, summary in summaries.items():
+        changes = (
+            change_from(other, summary, summaries)
+            for other in (replace(condition, pretrain="none"), condition.baseline)
+        )
         paired = [f"{change.value:+.2f} ({interval(change, '+')})" if change else "-" for change in changes]
-        method: list[str | int] = [cell.network, cell.pretrain, cell.freeze, cell.shots, len(summary.scores)]
+        method: list[str | int] = [
+            condition.network,
+            condition.pretrain,
+            condition.freeze,
+            condition.shots,
+            len(summary.scores),
+        ]
         rows.append([*method, marked(summary), interval(summary.cer), *paired])
     header = ["model", "pretrain", "freeze", "shots", "runs", "CER %", "95% interval"]
     note = (
@@ -37,24 +49,27 @@ def error_rates(summaries: Summaries) -> Table:
 
 
 def per_class(summaries: Summaries) -> Table:
-    clips: Counter[tuple[Cell, str]] = Counter()
-    for cell, summary in summaries.items():
+    clips: Counter[tuple[Condition, str]] = Counter()
+    for condition, summary in summaries.items():
         for (label, _), count in summary.answers.items():
-            clips[cell, label] += count
+            clips[condition, label] += count
 
-    def errors(cell: Cell, label: str) -> str:
-        total = clips[cell, label]
-        return f"{total - summaries[cell].answers[label, label]} of {total}" if total else "-"
+    def errors(condition: Condition, label: str) -> str:
+        total = clips[condition, label]
+        return f"{total - summaries[condition].answers[label, label]} of {total}" if total else "-"
 
-    rows = [[label, *(errors(cell, label) for cell in summaries)] for label in sorted({label for _, label in clips})]
+    rows = [
+        [label, *(errors(condition, label) for condition in summaries)]
+        for label in sorted({label for _, label in clips})
+    ]
     header = ["class", *short_names(list(summaries)).values()]
     return Table("per_class", "Errors by class", header, rows, "Summed over folds and repeats.")
 
 
 def confusions(summaries: Summaries, most: int | None = None) -> Table:
-    """The wrong answers of each cell, commonest first."""
+    """The wrong answers of each condition, commonest first."""
     rows: list[list[str | int]] = []
-    for cell, name in short_names(list(summaries)).items():
-        wrong = [(pair, count) for pair, count in summaries[cell].answers.most_common() if pair[0] != pair[1]]
+    for condition, name in short_names(list(summaries)).items():
+        wrong = [(pair, count) for pair, count in summaries[condition].answers.most_common() if pair[0] != pair[1]]
         rows += [[name, *pair, count] for pair, count in wrong[:most]]
     return Table("confusions", "Commonest confusions", ["method", "class", "taken for", "times"], rows)

@@ -26,7 +26,7 @@ class SynthesisSettings(Config, frozen=True):
 
 @dataclass(frozen=True)
 class Generator:
-    """A labelled family of sounds. `render(label, rate, settings, rng)` makes one, at any level."""
+    """A labelled method of sounds. `render(label, rate, settings, rng)` makes one, at any level."""
 
     name: str
     classes: Sequence[str]

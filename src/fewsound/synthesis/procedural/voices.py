@@ -1,4 +1,4 @@
-"""The families of sound. Each maps knobs to waveforms [rows, SAMPLES]; add one to VOICES to train on it."""
+"""The methods of sound. Each maps knobs to waveforms [rows, SAMPLES]; add one to VOICES to train on it."""
 
 from collections.abc import Callable
 
@@ -201,6 +201,6 @@ VOICES: dict[str, Callable[[Knobs], Tensor]] = {
 
 
 def play(voice: str, knobs: Knobs) -> Tensor:
-    """Waveforms [rows, SAMPLES] of one family, each in its room and with a peak of one."""
+    """Waveforms [rows, SAMPLES] of one method, each in its room and with a peak of one."""
     sound = in_room(knobs, VOICES[voice](knobs))
     return sound / sound.abs().amax(1, keepdim=True).clamp_min(1e-10)

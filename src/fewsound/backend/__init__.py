@@ -1,0 +1,1 @@
+"""What all networks need from torch: stored tensors, checkpoints, precision, fast kernels and distributed training."""

@@ -1,1 +1,0 @@
-"""From recordings to a deployed cnn, without the recipes: what the commands and SoundClassifier share."""

@@ -1,0 +1,1 @@
+"""Finding timed events in long or live sound."""

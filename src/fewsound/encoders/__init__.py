@@ -1,0 +1,1 @@
+"""Encoders turn samples into frame features and into an embedding."""

@@ -1,0 +1,1 @@
+"""The default encoder: a convolutional network that is trained on sound made from formulas."""

@@ -1,0 +1,1 @@
+"""Fingerprinted jobs, locks, workers and launchers. Nothing here knows about audio."""

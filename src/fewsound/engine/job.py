@@ -1,0 +1,170 @@
+"""A job makes one folder, which is reused only while the fingerprint of its inputs matches."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from fewsound.engine.provenance import provenance
+from fewsound.files import RECORD, read_json, write_json
+from fewsound.hashing import checksum, fingerprint
+
+if TYPE_CHECKING:
+    import torch
+
+    from fewsound.backend.checkpoint import Checkpoint
+
+State = Literal["done", "stale", "missing"]
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """Where a running job works: it writes its files into `out`."""
+
+    out: Path
+    checkpoint_path: Path
+    device_name: str
+
+    @property
+    def device(self) -> torch.device:
+        import torch
+
+        return torch.device(self.device_name)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        from fewsound.backend.checkpoint import Checkpoint
+
+        return Checkpoint(self.checkpoint_path)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Training examples to get through. Jobs with the same `kind` have the same speed.
+
+    `make_step(device)` sets the training up on random data, and returns a step and the examples in it.
+    """
+
+    kind: Hashable
+    examples: int
+    make_step: Callable[[torch.device], tuple[Callable[[], object], int]]
+
+
+class Job:
+    stage: ClassVar[int]
+    kind: ClassVar[str]  # raise its number when a change in the code makes older outputs wrong or unreadable
+    light: ClassVar[bool] = False  # quicker to run in place than to send to a worker
+    shareable: ClassVar[bool] = False  # whether a team of processes can run it
+
+    folder: Path
+    needs: Sequence[Job] = ()
+
+    def inputs(self) -> dict[str, Any]:
+        """All that the output depends on, apart from `needs`. No paths: a work directory may move."""
+        raise NotImplementedError
+
+    def run(self, context: JobContext) -> None:
+        raise NotImplementedError
+
+    def workload(self) -> Workload | None:
+        return None
+
+    @property
+    def follows(self) -> Sequence[Job]:
+        """The jobs that must run first."""
+        return self.needs
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.kind, self.inputs(), [job.fingerprint for job in self.needs])
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / RECORD)
+
+    def state(self) -> State:
+        record = self.record
+        if not {"fingerprint", "files"} <= record.keys():
+            return "missing"
+        if record["fingerprint"] != self.fingerprint:
+            return "stale"
+        present = all(self.has(name, size) for name, size in record["files"].items())
+        intact = present and all(_intact(self.folder / name, *seal) for name, seal in record.get("seals", {}).items())
+        return "done" if intact else "missing"
+
+    def has(self, name: str, size: int) -> bool:
+        path = self.folder / name
+        return path.is_file() and path.stat().st_size == size
+
+    def _context(self, device: str) -> JobContext:
+        staging = self.folder.with_name(f".{self.folder.name}.partial")
+        return JobContext(staging / "out", staging / f"{self.fingerprint}.checkpoint", device)
+
+    def execute_distributed(self, device: str) -> None:
+        """As `execute`, in each of the processes that torchrun started. Only the leader's files are kept."""
+        from fewsound.backend import distributed
+
+        with distributed.joined(device) as mine:
+            if not distributed.rank():
+                return self.execute(mine)
+            with tempfile.TemporaryDirectory() as scratch:
+                return self.run(replace(self._context(mine), out=Path(scratch)))
+
+    def execute(self, device: str = "cpu") -> None:
+        """Run beside the folder, from a checkpoint of the same inputs if there is one, then rename into place."""
+        started, context = time.monotonic(), self._context(device)
+        staging = context.out.parent
+        for leftover in staging.iterdir() if staging.exists() else ():
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            elif leftover != context.checkpoint_path:
+                leftover.unlink()
+        context.out.mkdir(parents=True)
+        try:
+            self.run(context)
+        except Exception:
+            shutil.rmtree(context.out, ignore_errors=True)  # the disk may be full
+            raise
+        files = {
+            path.relative_to(context.out).as_posix(): path for path in sorted(context.out.rglob("*")) if path.is_file()
+        }
+        record = {
+            "job": self.kind,
+            "fingerprint": self.fingerprint,
+            "inputs": self.inputs(),
+            "needs": [job.fingerprint for job in self.needs],
+            "seconds": round(time.monotonic() - started, 2),
+            "device": device,
+            **provenance(),
+            "files": {name: path.stat().st_size for name, path in files.items()},
+            "seals": {name: [path.stat().st_mtime_ns, _checksum(path)] for name, path in files.items()},
+        }
+        write_json(context.out / RECORD, record)
+        if self.folder.exists():
+            self.folder.rename(staging / "replaced")
+        context.out.rename(self.folder)
+        shutil.rmtree(staging)
+
+
+def _checksum(path: Path) -> int:
+    with path.open("rb") as file:
+        return checksum(iter(lambda: file.read(1 << 18), b""))
+
+
+def _intact(path: Path, written: int, expected: int) -> bool:
+    """Only a file with another date is read. If it was merely copied, it gets its date back, to be read only once."""
+    if not path.exists() or path.stat().st_mtime_ns == written:
+        return True
+    if _checksum(path) != expected:
+        return False
+    with suppress(OSError):
+        os.utime(path, ns=(written, written))
+    return True

@@ -1,0 +1,1 @@
+"""The default model, as the recipes run it."""

@@ -1,0 +1,123 @@
+"""Stage 2 for the cnn: an encoder, and the embeddings of the target's clips."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewsound.encoders.procedural.settings import (
+    ENCODER_DESCRIPTION,
+    ENCODER_WEIGHTS,
+    ContrastiveSettings,
+    EncoderShape,
+    encoder_shape,
+)
+from fewsound.engine.job import Job, JobContext, Workload
+from fewsound.features.feature_set import Shard
+from fewsound.files import write_json
+from fewsound.hashing import derive_seed, digest
+from fewsound.methods.base import write_history
+
+if TYPE_CHECKING:
+    import torch
+
+    from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
+
+EMBEDDINGS = "embeddings.safetensors"
+
+
+@dataclass(eq=False)
+class TrainEncoder(Job):
+    """Learns from procedural sound alone."""
+
+    stage, kind, shareable = 2, "encoder/1", True
+
+    folder: Path
+    shape: EncoderShape
+    settings: ContrastiveSettings
+    seed: int
+
+    def inputs(self) -> dict[str, Any]:
+        return {"shape": self.shape, "training": self.settings, "seed": self.seed}
+
+    def _trainer(self, settings: ContrastiveSettings, device: torch.device) -> ContrastiveTrainer:
+        from fewsound.backend import distributed
+        from fewsound.backend.torch_setup import seeded
+        from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
+        from fewsound.encoders.procedural.network import Encoder
+        from fewsound.encoders.procedural.scenes import Scenes
+
+        seed = derive_seed(self.seed, distributed.rank()) if distributed.rank() else self.seed
+        with seeded(self.seed, "encoder"):
+            encoder = Encoder(self.shape)
+            return ContrastiveTrainer(
+                encoder, Scenes(self.shape.fbank, settings.divided(distributed.size()), seed, device), settings
+            )
+
+    def run(self, context: JobContext) -> None:
+        trainer = self._trainer(self.settings, context.device)
+        write_history(context.out, trainer.train(derive_seed(self.seed, "steps"), context.checkpoint))
+        trainer.encoder.save(context.out)
+        write_json(context.out / ENCODER_DESCRIPTION, {"shape": self.shape})
+
+    def workload(self) -> Workload:
+        def make_step(device: torch.device) -> tuple[Callable[[], object], int]:
+            batch = self.settings.batch
+            trainer = self._trainer(self.settings.model_copy(update={"pool": batch, "chunk": batch}), device)
+            trainer.scenes.advance(0)
+            return trainer.step, 1
+
+        return Workload((self.shape, self.settings.batch), self.settings.steps, make_step)
+
+
+@dataclass(eq=False)
+class CopyEncoder(Job):
+    """Takes a finished encoder into the work directory."""
+
+    stage, kind, light = 2, "encoder-copy/1", True
+
+    folder: Path
+    source: Path
+
+    def inputs(self) -> dict[str, Any]:
+        with (self.source / ENCODER_WEIGHTS).open("rb") as weights:
+            return {"shape": encoder_shape(self.source), "weights": digest(weights)}
+
+    def run(self, context: JobContext) -> None:
+        for name in (ENCODER_DESCRIPTION, ENCODER_WEIGHTS):
+            shutil.copyfile(self.source / name, context.out / name)
+
+
+@dataclass(eq=False)
+class Embed(Job):
+    """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
+
+    stage, kind = 2, "embed/1"
+
+    folder: Path
+    needs: Sequence[Job] = field()
+    shard: Shard
+
+    def inputs(self) -> dict[str, Any]:
+        return {"features": self.shard.fingerprint}
+
+    def run(self, context: JobContext) -> None:
+        import torch
+
+        from fewsound.backend.weights import save_weights
+        from fewsound.encoders.procedural.encoder import Embedder
+        from fewsound.encoders.procedural.network import Encoder
+        from fewsound.encoders.variants import embed_variants
+
+        embedder = Embedder(Encoder.load(self.needs[0].folder)).to(context.device)
+        vectors = list(self.shard.analysed(lambda _, samples: embed_variants(embedder, samples)))
+        save_weights(context.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
+
+    def read(self) -> dict[str, torch.Tensor]:
+        from fewsound.backend.weights import load_weights
+
+        vectors = load_weights(self.folder, EMBEDDINGS)["embeddings"]
+        return {clip.id: vector for clip, vector in zip(self.shard.clips, vectors, strict=True)}

@@ -1,0 +1,1 @@
+"""The baseline: a random forest on MFCC statistics."""

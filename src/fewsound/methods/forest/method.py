@@ -1,0 +1,53 @@
+"""The baseline of every experiment: a random forest on MFCC statistics, fitted to the same draws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fewsound.data.clip import Clip, class_numbers
+from fewsound.encoders.procedural.settings import CNN_FRONT_END
+from fewsound.engine.job import JobContext
+from fewsound.evaluation.results import BASELINE
+from fewsound.methods.base import FineTune, History, Method
+from fewsound.methods.forest.settings import FOREST_TREES
+from fewsound.recipe.options import Options
+from fewsound.recipe.settings import Settings
+
+if TYPE_CHECKING:
+    import torch
+
+    from fewsound.methods.forest.network import Forest
+
+
+class ForestMethod(Method):
+    front_end, pooling = CNN_FRONT_END, "mean"
+
+    def __init__(self, options: Options, settings: Settings) -> None:
+        super().__init__(BASELINE.model, options, settings)
+        self._known: dict[str, torch.Tensor] = {}
+
+    def _statistics(self, job: FineTune, clips: Sequence[Clip]) -> torch.Tensor:
+        """A worker computes those of each clip once."""
+        import torch
+
+        from fewsound.methods.forest.network import mfcc_statistics
+
+        for clip, rows in zip(clips, job.features.rows(clips), strict=True):
+            if clip.id not in self._known:
+                self._known[clip.id] = mfcc_statistics(torch.from_numpy(rows.read()[:, 0]))
+        return torch.stack([self._known[clip.id] for clip in clips])
+
+    def settings(self, job: FineTune) -> dict[str, Any]:
+        return {"trees": FOREST_TREES}
+
+    def fit(self, job: FineTune, context: JobContext) -> tuple[Forest, History]:
+        from fewsound.methods.forest.training import grow_forest
+
+        clips = job.draw.train
+        return grow_forest(self._statistics(job, clips), class_numbers(clips, job.draw.classes), job.seed), []
+
+    def posteriors(self, job: FineTune, clips: Sequence[Clip], context: JobContext) -> list[list[float]]:
+        from fewsound.model.store import Model
+
+        return Model.load(job.folder).network(self._statistics(job, clips)).tolist()

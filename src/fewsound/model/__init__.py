@@ -1,0 +1,1 @@
+"""An encoder with its heads: training, storing, exporting, and the Python interface."""

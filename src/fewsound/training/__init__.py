@@ -1,1 +1,0 @@
-"""Training loops. Each is seeded, and resumes exactly from its checkpoint."""
