@@ -12,7 +12,6 @@ from fewsound.recipe.corpus import Corpus, Listing
 from fewsound.recipe.settings import CorpusSettings
 
 CLIPS_PER_CLASS = 100
-ARCHIVE = Archive("rwcp", "https://www.openslr.org/resources/13/RWCP.tar.gz", md5=None)
 CLIP = re.compile(r"/(?P<label>[^/]+)/(?:(?P<rate>16|48)khz/)?(?P<number>\d{3})\.(?:raw|wav)$")
 
 
@@ -35,6 +34,14 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
     return Listing("RWCP", clips, CLIPS_PER_CLASS * len(classes), note)
 
 
+def check_download(root: Path) -> str | None:
+    """No checksum is known for this archive, so it is only checked for the part that the recipe needs."""
+    if any("/drysrc/" in (name := path.as_posix().lower()) and CLIP.search(name) for path in audio_files(root)):
+        return None
+    return "it has no dry sources (nospeech/drysrc), which NII-SRC has: https://research.nii.ac.jp/src/en/RWCP-SSD.html"
+
+
+ARCHIVE = Archive("rwcp", "https://www.openslr.org/resources/13/RWCP.tar.gz", check=check_download)
 LAYOUT = "<class>/16khz/NNN.raw, <class>/48khz/NNN.raw or <class>/NNN.wav, for the classes in conf/rwcp_classes.txt"
 CORPUS = Corpus("rwcp", LAYOUT, find, lambda settings: ARCHIVE, test_share=0.3, folds=1, trusted=True)
 

@@ -10,7 +10,7 @@ from fewsound.data.label_table import find_rows
 from fewsound.recipe.corpus import Corpus, Listing
 from fewsound.recipe.settings import CorpusSettings
 
-URL = "https://zenodo.org/record/1203745/files/UrbanSound8K.tar.gz"
+URL = "https://zenodo.org/records/1203745/files/UrbanSound8K.tar.gz"
 # By classID: copies of the CSV differ in what they call the column of names.
 NAMES = """air_conditioner car_horn children_playing dog_bark drilling
 engine_idling gun_shot jackhammer siren street_music"""

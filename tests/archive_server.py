@@ -1,4 +1,4 @@
-"""A loopback server that offers one archive, and can break off or refuse to resume."""
+"""A loopback server that offers one archive, and can break off, refuse to resume or answer with an error."""
 
 import hashlib
 import io
@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
         server.ranges.append(self.headers["Range"])
         start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and server.resumes else 0
         body = server.body[start:]
-        self.send_response(416 if not body else 206 if start else 200)
+        self.send_response(server.status or (416 if not body else 206 if start else 200))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: server.cut])
@@ -40,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(HTTPServer):
-    cut, resumes = None, True
+    cut, resumes, status = None, True, None
 
     def offer(self, suffix, files):
         self.body, self.ranges = packed(suffix, files), []

@@ -87,6 +87,7 @@ def test_original_esc_folders(tmp_path):
     assert len(listing("esc50", tmp_path).clips) == 4
 
 
+@pytest.mark.slow
 def test_real_esc10_and_speech(corpora, tmp_path):
     clips = valid(listing("esc10", corpora / "esc10").clips, tmp_path)
     assert Counter(Counter((clip.label, clip.fold) for clip in clips).values()) == {8: 50}
@@ -123,6 +124,7 @@ def test_official_urbansound8k_table(corpora, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["esc50", "urbansound8k"])
 def test_a_recipe_downloads_its_corpus_and_scores_it(corpora, server, tmp_path, monkeypatch, capsys, name):
     if name == "esc50":
@@ -144,6 +146,7 @@ def test_a_recipe_downloads_its_corpus_and_scores_it(corpora, server, tmp_path, 
     assert len(server.ranges) == 1
 
 
+@pytest.mark.slow
 def test_the_rwcp_recipe_transfers_from_wsj_and_rm(corpora, tmp_path):
     def read(pattern, count):
         return [audio.resample(*audio.read(str(path)), RATE) for path in sorted(corpora.glob(pattern))[:count]]
