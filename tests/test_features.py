@@ -14,6 +14,7 @@ from fewsound.features.extract import Features, extract, extract_clips
 from fewsound.features.filterbank import filterbank
 from fewsound.features.frames import FrameStream
 from fewsound.features.options import FbankOptions
+from fewsound.hashing import fingerprint
 
 
 def test_a_tone_peaks_in_its_mel_band():
@@ -69,12 +70,21 @@ def test_conf_file(tmp_path):
     assert FbankOptions.read(path) == options
     for text, message in {
         "frame-length 10": "line 1",
-        "--channel=1": "only --channel=-1",
+        "--channel=0": "fewsound mixes them",
+        "--output-format=htk": "only --output-format=kaldi",
         "--dither=x": "dither",
     }.items():
         path.write_text(text)
         with pytest.raises(fewsound.FewsoundError, match=message):
             FbankOptions.read(path)
+
+
+def test_kaldis_default_channel_warns_once_and_keeps_the_fingerprint(tmp_path, capsys):
+    (tmp_path / "fbank.conf").write_text("--dither=1\n--channel=-1\n")
+    for _ in range(2):
+        assert fingerprint(FbankOptions.read(tmp_path / "fbank.conf")) == "e42f10d65b9441db90b066fe2141d450"
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "line 2" in warning and "agree only for mono" in warning
 
 
 def test_padding_is_stored_but_not_trained_on():

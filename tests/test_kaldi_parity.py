@@ -17,6 +17,8 @@ from fewsound.methods.dbn.network import Dnn
 from fewsound.methods.dbn.settings import DnnShape
 from fewsound.model.store import Model
 
+pytestmark = pytest.mark.slow
+
 PAPER = {"frame_length": 10, "frame_shift": 5}
 OPTIONS = [
     {},

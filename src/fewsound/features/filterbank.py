@@ -24,7 +24,8 @@ def fbank(samples: ArrayLike, rate: float, **options: Any) -> NDArray[np.float32
     """What Kaldi's compute-fbank-feats gives for the same audio at 16 bits: an array [frames, bands].
 
     `samples` are floats in [-1, 1]. Options have Kaldi's names, with underscores, and Kaldi's defaults,
-    except for num_mel_bins=40, dither=0 and sample_frequency=rate.
+    except for num_mel_bins=40, dither=0 and sample_frequency=rate. Several channels are mixed, whereas Kaldi takes
+    the first; pass that channel alone to get Kaldi's result.
     """
     settings = FbankOptions.parse({"sample_frequency": rate, "num_mel_bins": 40, "dither": 0} | options, "fbank")
     limits.require_format(rate)
@@ -116,6 +117,7 @@ def _noise_like(frames: Tensor, generator: torch.Generator | None) -> Tensor:
 
 @lru_cache(maxsize=16)
 def filterbank(options: FbankOptions) -> Filterbank:
+    """The filterbank for these options, built once and then shared."""
     return Filterbank(options)
 
 

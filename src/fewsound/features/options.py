@@ -1,6 +1,8 @@
 """Front ends: Kaldi's filterbank options, or the plain waveform."""
 
 import re
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,8 +13,8 @@ from fewsound.errors import FewsoundError
 from fewsound.files import read_text
 from fewsound.limits import HIGHEST_RATE, LOWEST_RATE
 
-# Options of compute-fbank-feats that say how to read and write, and the values that agree with fewsound.
-_HARMLESS = {
+# Options of compute-fbank-feats that are about input and output rather than features, and the values accepted.
+_IO_OPTIONS = {
     "allow_downsample": ("true", "false"),
     "allow_upsample": ("true", "false"),
     "channel": ("-1",),
@@ -21,6 +23,16 @@ _HARMLESS = {
     "min_duration": ("0", "0.0"),
     "output_format": ("kaldi",),
 }
+_CHANNELS = (
+    "--channel cannot select a channel here. Where Kaldi takes one channel (the first, for -1), fewsound mixes them "
+    "all, so features agree only for mono audio. Remove the line, and if you want a single channel, select it in "
+    "wav.scp, as in 'sox in.wav -t wav - remix 1 |'"
+)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 class FbankOptions(Config, frozen=True):
@@ -52,10 +64,12 @@ class FbankOptions(Config, frozen=True):
 
     @property
     def length(self) -> int:
+        """Samples in a frame."""
         return int(self.sample_frequency * 0.001 * self.frame_length)
 
     @property
     def shift(self) -> int:
+        """Samples from one frame to the next."""
         return int(self.sample_frequency * 0.001 * self.frame_shift)
 
     @property
@@ -64,10 +78,12 @@ class FbankOptions(Config, frozen=True):
 
     @property
     def top_freq(self) -> float:
+        """The upper edge of the mel bands in Hz; as in Kaldi, a high_freq of 0 or less counts from Nyquist."""
         return self.high_freq if self.high_freq > 0 else self.sample_frequency / 2 + self.high_freq
 
     @property
     def columns(self) -> int:
+        """Features in a frame."""
         return self.num_mel_bins + self.use_energy
 
     @model_validator(mode="after")
@@ -88,13 +104,17 @@ class FbankOptions(Config, frozen=True):
             if not (option := re.fullmatch(r"--([\w-]+)(?:\s*=\s*(.+))?", line)):
                 raise FewsoundError(f"{path}, line {number}: expected --name=value, not '{line}'")
             name, value = option[1].replace("-", "_").lower(), option[2] or "true"
-            if name not in _HARMLESS:
+            if name not in _IO_OPTIONS:
                 values[name] = value
-            elif value.lower() not in _HARMLESS[name]:
-                raise FewsoundError(f"{path}, line {number}: only --{option[1]}={_HARMLESS[name][0]} is supported")
+            elif value.lower() not in _IO_OPTIONS[name]:
+                reason = _CHANNELS if name == "channel" else f"only --{option[1]}={_IO_OPTIONS[name][0]} is supported"
+                raise FewsoundError(f"{path}, line {number}: {reason}")
+            elif name == "channel":
+                _warn_once(f"{path}, line {number}: {_CHANNELS}")
         return cls.parse(values, path)
 
     def as_conf(self) -> str:
+        """The text of a configuration file that Kaldi and `read` both accept."""
         return "".join(f"--{name.replace('_', '-')}={str(value).lower()}\n" for name, value in self)
 
 
@@ -117,4 +137,5 @@ FRONT_ENDS: dict[str, type[FrontEnd]] = {"fbank": FbankOptions, "waveform": Wave
 
 
 def kind_of(front_end: FrontEnd) -> str:
+    """The name under which a front end is stored."""
     return next(name for name, kind in FRONT_ENDS.items() if isinstance(front_end, kind))
