@@ -1,4 +1,4 @@
-"""The README's walk-through, from a wheel, outside the checkout and without kaldiio."""
+"""The installer, and the README's walk-through from a wheel, outside the checkout and without kaldiio."""
 
 import os
 import re
@@ -8,9 +8,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from helpers import KNOCKS, RATE, ROOT, knock, knock_corpus, save
 
 
+@pytest.mark.slow
 def test_the_readme_walk_through_runs_from_a_wheel(tmp_path):
     source, site, home = tmp_path / "source", tmp_path / "site", tmp_path / "home"
     shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"))
@@ -42,3 +44,55 @@ def test_the_readme_walk_through_runs_from_a_wheel(tmp_path):
     printed = run(sys.executable, "-c", f"{python}\nimport fewsound; print(fewsound.__file__)")
     assert "mid" in printed
     assert str(site) in printed
+
+
+FAKE_PYTHON = """#!/bin/sh
+if [ "$1" = -m ]; then echo "chose ${{0##*/}}" >&2; exit 9; fi
+exec {real} -I -c 'import platform, sys; {pretence}; exec(sys.stdin.read())'
+"""
+INTEL_MAC = 'platform.system = lambda: "Darwin"; platform.machine = lambda: "x86_64"'
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Runs utils/install.sh with only the given Pythons on PATH, as far as the creation of .venv."""
+    for name in ("pyproject.toml", "conf/constraints.txt", "utils/install.sh"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    (tmp_path / "bin").mkdir()
+    for tool in ("bash", "cat", "cksum", "dirname", "rm"):
+        (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
+
+    def run(pythons):
+        for name, pretence in pythons.items():
+            (tmp_path / name).write_text(FAKE_PYTHON.format(real=shlex.quote(sys.executable), pretence=pretence))
+            (tmp_path / name).chmod(0o755)
+        environment = {"PATH": str(tmp_path / "bin")}
+        return subprocess.run([tmp_path / "utils/install.sh"], env=environment, capture_output=True, text=True).stderr
+
+    return run
+
+
+def version(minor):
+    return f"sys.version_info = (3, {minor}, 0)"
+
+
+@pytest.mark.parametrize(
+    ("pythons", "outcome"),
+    [
+        ({"bin/python3": version(15), "bin/python3.13": version(13)}, "chose python3.13\n"),
+        ({"bin/python3": version(10), "bin/python3.14": version(14)}, "chose python3.14\n"),
+        ({"bin/python3": version(11), "bin/python3.13": version(13)}, "chose python3\n"),
+        ({"bin/python3": version(15)}, "needs Python 3.11 to 3.14"),
+        ({"bin/python3": f"{version(12)}; {INTEL_MAC}"}, "built for Intel Macs"),
+    ],
+)
+def test_the_installer_chooses_a_python_that_torch_has_a_wheel_for(install, pythons, outcome):
+    assert outcome in install(pythons)
+
+
+def test_the_installer_replaces_an_environment_that_it_made_with_too_new_a_python(install, tmp_path):
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    (tmp_path / ".venv/location").write_text(f"{tmp_path}\n")
+    assert "chose python3" in install({".venv/bin/python": version(15), "bin/python3": version(13)})
+    assert not (tmp_path / ".venv").exists()
