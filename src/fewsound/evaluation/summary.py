@@ -1,4 +1,4 @@
-"""The runs of each condition, taken together."""
+"""Error rates and paired differences of conditions, pooled over their folds and repeats."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,12 +25,13 @@ class Summary:
 
     @cached_property
     def cer(self) -> intervals.Estimate | None:
+        """The classification error rate with its interval; None if no run has finished."""
         return intervals.error_rate(self._folds(self.scores)) if self.scores else None
 
     def minus(self, baseline: "Summary", any_draw: bool = False) -> intervals.Estimate | None:
         """The change in CER from `baseline`, over the runs that both have finished.
 
-        With `any_draw`, this condition's first repeat stands beside each of the baseline's that it lacks.
+        With `any_draw`, a repeat that only the baseline has is paired with this condition's first repeat.
         """
         mine = dict(self.scores)
         if any_draw:
@@ -42,6 +43,7 @@ class Summary:
 
     @cached_property
     def answers(self) -> Counter[tuple[str, str]]:
+        """The confusion matrix, summed over the runs."""
         return sum((score.answers for score in self.scores.values()), Counter())
 
     def _folds(self, runs: Iterable[tuple[str, int]]) -> list[intervals.Fold]:
@@ -52,6 +54,7 @@ class Summary:
 
 
 def summarise(runs: Sequence[Run], scores: Mapping[Run, Score]) -> dict[Condition, Summary]:
+    """A summary for each condition among the planned `runs`, from the `scores` of those that have finished."""
     finished: dict[Condition, dict[tuple[str, int], Score]] = defaultdict(dict)
     for run, score in scores.items():
         finished[run.condition][run.fold, run.repeat] = score
@@ -64,6 +67,7 @@ def summarise(runs: Sequence[Run], scores: Mapping[Run, Score]) -> dict[Conditio
 def change_from(
     other: Condition, summary: Summary, summaries: Mapping[Condition, Summary]
 ) -> intervals.Estimate | None:
+    """The paired change in CER from the condition `other`; None if that was not run, or is the summary's own."""
     return summary.minus(summaries[other]) if other in summaries and other != summary.condition else None
 
 
