@@ -5,6 +5,8 @@ from fewsound.errors import FewsoundError
 LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 CHANNELS = 64
 CLIP_SECONDS, CLIP_SAMPLES = 3600, 2**28
+PIPED_BYTES = 2**32
+GAP_SECONDS = 24 * 3600  # a longer jump in the timestamps of a recording is taken for damage
 CLASSES = 1000
 CNN_CLIPS = 20_000
 
@@ -22,6 +24,11 @@ def require_length(samples: float, rate: float) -> None:
             f"is longer than the limit for one clip, {longest / rate / 60:.0f} minutes at {rate:g} Hz; "
             "list its parts with start and end, or use detect"
         )
+
+
+def require_piped_bytes(count: int) -> None:
+    if count > PIPED_BYTES:
+        raise FewsoundError(f"delivers more than the limit for a pipe that is read whole, {PIPED_BYTES >> 30} GiB")
 
 
 def require_classes(count: int) -> None:

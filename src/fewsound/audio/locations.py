@@ -1,17 +1,25 @@
-"""Where encoded sound comes from: a file, or a pipe in a Kaldi wav.scp."""
+"""Where encoded sound comes from: a file, a named pipe, standard input, or an entry of a Kaldi wav.scp."""
 
 import io
+import re
 import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
+from fewsound import limits
+from fewsound.audio.byte_ranges import CHUNK_BYTES, read_at, size_of, view
 from fewsound.errors import FewsoundError
+
+STANDARD_INPUT = ("-", "/dev/stdin")
 
 
 def is_pipe(location: str) -> bool:
+    """Whether a location is a shell command, which wav.scp marks with a final `|`."""
     return location.endswith("|")
 
 
@@ -20,14 +28,62 @@ def file_location(path: str | PathLike[str]) -> str:
     return f"{Path(path)}/." if is_pipe(str(Path(path))) else str(Path(path))
 
 
+def source_file(location: str) -> Path:
+    """The file behind a location that is not a command: `wav.ark` for `wav.ark:1234`, otherwise the path itself."""
+    entry = re.fullmatch(r"(.+):[0-9]{1,18}", location)
+    return Path(entry[1] if entry and not Path(location).exists() else location)
+
+
+@contextmanager
+def naming(location: str) -> Iterator[None]:
+    """Put the location in front of the message of any error in the block."""
+    try:
+        yield
+    except (FewsoundError, OSError) as error:
+        name = "standard input" if location == "-" else location
+        raise FewsoundError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+
+
 @contextmanager
 def open_bytes(location: str) -> Iterator[BinaryIO]:
-    """The bytes of a file, or the output of a command that ends in `|`. Any error in the block names the location."""
-    try:
-        with _run(location[:-1]) if is_pipe(location) else _open(Path(location)) as stream:
+    """The seekable bytes of a location that will be read again later. Any error in the block names the location."""
+    with naming(location):
+        if location in STANDARD_INPUT or (not is_pipe(location) and Path(location).is_fifo()):
+            raise FewsoundError("is a pipe, which can be read only once; save the sound to a file first")
+        with open_source(location) as stream:
             yield stream
-    except (FewsoundError, OSError) as error:
-        raise FewsoundError(f"{location}: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextmanager
+def open_source(location: str) -> Iterator[BinaryIO]:
+    """The bytes of any location. They are not seekable if they come from a named pipe or a piped standard input."""
+    if is_pipe(location):
+        yield _run(location[:-1])
+    elif location in STANDARD_INPUT:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise FewsoundError("has no sound piped into it")
+        stdin = sys.stdin.buffer
+        yield view(stdin, (stdin.tell(), size_of(stdin))) if stdin.seekable() else stdin
+    else:
+        path = source_file(location)
+        if not (path.is_file() or path.is_fifo()):
+            cause = "is a folder" if path.is_dir() else "is not a file" if path.exists() else "no such file"
+            raise FewsoundError(cause)
+        with path.open("rb") as file:
+            yield file if path == Path(location) else _archive_entry(file, int(location.rpartition(":")[2]))
+
+
+@contextmanager
+def seekable(stream: BinaryIO) -> Iterator[BinaryIO]:
+    """The stream itself or, for a pipe, a temporary file with all that the pipe delivers."""
+    if stream.seekable():
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        while chunk := stream.read(CHUNK_BYTES):
+            copy.write(chunk)
+            limits.require_piped_bytes(copy.tell())
+        yield view(copy, (0, copy.tell()))
 
 
 def _run(command: str) -> BinaryIO:
@@ -38,7 +94,9 @@ def _run(command: str) -> BinaryIO:
     return io.BytesIO(done.stdout)
 
 
-def _open(path: Path) -> BinaryIO:
-    if not path.is_file():
-        raise FewsoundError("is a folder" if path.is_dir() else "no such file")
-    return path.open("rb")
+def _archive_entry(archive: BinaryIO, offset: int) -> BinaryIO:
+    """One WAV of an archive that Kaldi's wav-copy wrote."""
+    head = read_at(archive, offset, 8)
+    if not head.startswith(b"RIFF"):
+        raise FewsoundError(f"the archive has no WAV at byte {offset}")
+    return view(archive, (offset, min(offset + 8 + int.from_bytes(head[4:], "little"), size_of(archive))))

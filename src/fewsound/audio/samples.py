@@ -1,5 +1,8 @@
 """Sound in memory."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +16,25 @@ FULL_SCALE = 32768
 LARGEST = 2.0**32  # floats that hold 32-bit integer values pass; the powers of larger ones could overflow
 CANCELLED = 0.01  # the share of a channel's energy below which a mix has lost the sound
 PROBE = 1024
+BLOCK = 1 << 18  # samples decoded at a time
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A recording that is being decoded.
+
+    Attributes:
+        rate: Samples per second.
+        blocks: The mono samples, in order. If the recording is truncated or damaged, all the sound that can be
+            decoded comes first, and then a FewsoundError is raised.
+        length: The number of samples, if it is known before decoding.
+        fault: What is wrong with the recording, if that is known before decoding.
+    """
+
+    rate: int
+    blocks: Iterator[Samples]
+    length: int | None = None
+    fault: str = ""
 
 
 def require_finite(samples: Samples) -> None:
@@ -30,6 +52,17 @@ def mix(channels: Samples) -> Samples:
         return mean
     energies = np.einsum("ij,ij->j", channels, channels)
     return channels[:, np.argmax(energies >= energies.max() / 2)].copy()  # the first of equals, in every block
+
+
+def mix_finite(channels: Samples) -> Iterator[Samples]:
+    """The mix of a block of floats. If a sample is not finite, the mix up to that sample, and then an error."""
+    try:
+        require_finite(channels)
+    except FewsoundError:
+        if usable := int((np.abs(channels) <= LARGEST).all(1).argmin()):
+            yield mix(channels[:usable])
+        raise
+    yield mix(channels)
 
 
 def as_mono(samples: ArrayLike) -> Samples:
@@ -53,6 +86,20 @@ def as_mono(samples: ArrayLike) -> Samples:
 
 def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
     return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
+
+
+def resample_blocks(blocks: Iterable[Samples], rate: float, new_rate: float) -> Iterator[Samples]:
+    """Resample a stream. If it fails, the samples that the resampler still holds come before the error."""
+    if rate == new_rate:
+        yield from blocks
+        return
+    resampler, nothing = soxr.ResampleStream(rate, new_rate, 1), np.empty(0, np.float32)
+    try:
+        yield from map(resampler.resample_chunk, blocks)
+    except FewsoundError:
+        yield resampler.resample_chunk(nothing, last=True)
+        raise
+    yield resampler.resample_chunk(nothing, last=True)
 
 
 def trimmed(samples: Samples) -> Samples:
