@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from math import inf
 from pathlib import Path
@@ -15,21 +15,39 @@ from fewsound.errors import FewsoundError
 from fewsound.files import read_text
 
 COLUMNS = ("path", "label", "group", "fold", "start", "end")
+HEADER_LINES = 200  # how far down a header is looked for, under titles and notes
 END = "\uffff"  # follows the last line, to show whether that lies within quotes
 _reader = partial(csv.reader, skipinitialspace=True)
 
+Rows = dict[int, dict[str, str]]  # by line number, then by lower-case column name
 
-def read_rows(path: Path, required: Collection[str]) -> dict[int, dict[str, str]]:
-    """Rows by line number, keyed by lower-case column name. The header is the first row with the required columns."""
+
+def find_header(lines: Sequence[str], accept: Callable[[list[str]], bool]) -> tuple[int, str, list[str]] | None:
+    """The index, delimiter and lower-case column names of the first line whose names `accept` approves."""
+    for index, line in enumerate(lines[:HEADER_LINES]):
+        for delimiter in ",;\t":
+            header = [cell.strip().lower() for cell in next(_reader([line[:10_000]], delimiter=delimiter), [])]
+            if accept(header):
+                return index, delimiter, header
+    return None
+
+
+def read_table(path: Path, accept: Callable[[list[str]], bool], required: Collection[str] = ()) -> Rows | None:
+    """The rows under the header that `accept` approves, or None if there is no such header."""
     lines = list(io.StringIO(read_text(path)))
-    for delimiter in ",;\t":
-        for first, line in enumerate(lines):
-            if all(name in line.lower() for name in required):
-                header = [cell.strip().lower() for cell in next(_reader([line[:10_000]], delimiter=delimiter))]
-                if set(required) <= set(header):
-                    body = _body(path, lines, first + 1, delimiter)
-                    return {number: _row(path, number, header, cells, required) for number, cells in body}
-    raise FewsoundError(f"{path} needs a header row with the columns {', '.join(required)}")
+    if not (found := find_header(lines, accept)):
+        return None
+    index, delimiter, header = found
+    body = _body(path, lines, index + 1, delimiter)
+    return {number: _row(path, number, header, cells, required) for number, cells in body}
+
+
+def read_rows(path: Path, required: Collection[str]) -> Rows:
+    """The rows of a CSV whose header is the first line with all the required columns."""
+    rows = read_table(path, set(required).issubset, required)
+    if rows is None:
+        raise FewsoundError(f"{path} needs a header row with the columns {', '.join(required)}")
+    return rows
 
 
 def _body(path: Path, lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -67,34 +85,51 @@ def _row(path: Path, line: int, header: list[str], cells: list[str], required: C
 def labelled_csv(path: Path) -> list[Clip]:
     """Columns path and label; optionally group, fold, start and end. Paths count from the CSV's folder."""
     rows = read_rows(path, COLUMNS[:2])
-    _refuse_near_misses(path, {name for row in rows.values() for name in row})
-    blank = [line for line, row in rows.items() if not row.get("group")]
-    if 0 < len(blank) < len(rows):  # as merged cells are saved
-        raise FewsoundError(f"{path}, line {blank[0]}: 'group' is empty, though other rows have one; fill in every row")
+    check_split_columns(path, rows)
     segmented = any(row.get("start") or row.get("end") for row in rows.values())
     clips = []
     for line, row in rows.items():
+        row = without_formula_guards(row)
         name = row["path"].replace("\\", "/")
         segment = _segment(f"{path}, line {line}", row) if segmented else None
-        # Kaldi needs ids to sort as their groups do, which holds if no group has a character that sorts before "-".
-        group = as_key(row.get("group") or (name if segment else ""), also=r"!-\-")
+        group = group_key(row.get("group") or (name if segment else ""))
         unique = f"{group}-{name}" if row.get("group") and not segment else name
-        fold = as_key(re.sub(r"(?<=\d)[.,]0+$", "", row.get("fold", "")))  # a spreadsheet may save 1 as 1.0
-        clips.append(file_clip(_as_stored(path.parent, name), unique, group, row["label"], fold, segment))
+        clips.append(file_clip(as_stored(path.parent, name), unique, group, row["label"], fold_of(row), segment))
     return clips
 
 
-def _refuse_near_misses(path: Path, columns: set[str]) -> None:
-    """Without the column that was meant, the split would be another, and the score wrong."""
+def without_formula_guards(row: dict[str, str]) -> dict[str, str]:
+    """In a row that `detect` wrote, drop the apostrophes that keep a spreadsheet from reading text as a formula."""
+    if "confidence" not in row:
+        return row
+    return {name: re.sub(r"(?:^|(?<=;))'(?=[ \"]*[=+@-])", "", cell) for name, cell in row.items()}
+
+
+def group_key(name: str) -> str:
+    """Kaldi needs ids to sort as their groups do, which holds if no group has a character that sorts before "-"."""
+    return as_key(name, also=r"!-\-")
+
+
+def fold_of(row: dict[str, str]) -> str:
+    """The row's fold, if it has one. A spreadsheet may have saved 1 as 1.0."""
+    return as_key(re.sub(r"(?<=\d)[.,]0+$", "", row.get("fold", "")))
+
+
+def check_split_columns(path: Path, rows: Rows) -> None:
+    """Refuse a misspelt or partly filled group or fold column, which would silently change the split."""
+    columns = {name for row in rows.values() for name in row}
     for meant, pattern in (("group", r"gr[ou]+p+e?s?(\W?_?(id|name|no))?"), ("fold", r"folds?(\W?_?(id|no|number))?")):
         if meant not in columns and (near := sorted(name for name in columns if re.fullmatch(pattern, name))):
             raise FewsoundError(
                 f"{path}: is the column '{near[0]}' meant as '{meant}'? Call it that, or something else"
             )
+    blank = [line for line, row in rows.items() if not row.get("group")]
+    if 0 < len(blank) < len(rows):  # as merged cells are saved
+        raise FewsoundError(f"{path}, line {blank[0]}: 'group' is empty, though other rows have one; fill in every row")
 
 
-def _as_stored(folder: Path, name: str) -> Path:
-    """A name that was typed has composed accents, and one that came from macOS has not."""
+def as_stored(folder: Path, name: str) -> Path:
+    """The path of `name` in `folder`, whether its accents are stored composed or, as macOS does, decomposed."""
     spellings = [] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
     return folder / next((spelling for spelling in spellings if (folder / spelling).exists()), name)
 

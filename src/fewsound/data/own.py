@@ -1,29 +1,36 @@
-"""The three forms that a user's own recordings can take."""
+"""The forms that a user's own recordings can take."""
 
 from pathlib import Path
 
 from fewsound import audio, limits
+from fewsound.data.annotations import AnnotatedRecording, read_annotations
+from fewsound.data.annotations.tables import layout_of
 from fewsound.data.clip import Clip, classes_of
 from fewsound.data.folders import class_folders, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
 from fewsound.data.label_table import labelled_csv, unused_columns
 from fewsound.errors import FewsoundError
 
-FORMS = "a folder of audio for each class, a CSV with path and label, or a wav.scp"
+FORMS = (
+    "a folder of audio for each class, recordings with Audacity labels or Raven tables, "
+    "a CSV with path and label, or a wav.scp"
+)
 
 
 def labelled_clips(path: Path) -> list[Clip]:
-    """The clips of a CSV, a Kaldi data directory, or a folder of class folders."""
+    """The clips of class folders, a CSV or a Kaldi data directory, or the events of annotated recordings."""
     if not path.exists():
         raise FewsoundError(f"{path} does not exist")
-    if path.suffix.lower() in audio.SUFFIXES and path.is_file():
-        raise FewsoundError(f"{path} is one recording; expected {FORMS}")
-    if path.is_file():
+    if _is_clip_list(path):
         clips = labelled_csv(path)
+    elif annotations := read_annotations(path):
+        clips = annotations.clips()
+        if not clips:
+            raise FewsoundError(f"no clips in {path}: its annotation files mark no events")
     elif _has_class_folders(path):
         clips = class_folders(path)
     else:
-        clips = read_users_dir(path)
+        clips = read_users_dir(path) if path.is_dir() else labelled_csv(path)
     if not clips:
         raise FewsoundError(f"no clips in {path}: looked for {FORMS}")
     if not clips[0].label:
@@ -32,11 +39,24 @@ def labelled_clips(path: Path) -> list[Clip]:
     return clips
 
 
+def annotated_recordings(path: Path) -> list[AnnotatedRecording]:
+    """The recordings behind `labelled_clips`, with their events and unmarked stretches; none if `path` has no times."""
+    annotations = read_annotations(path)
+    return list(annotations.recordings) if annotations else []
+
+
 def passed_over_in(path: Path) -> str:
-    """A remark on files, folders or columns that were not used, if there are any."""
+    """A remark on files, folders, columns or annotations that were not used, if there are any."""
+    if not _is_clip_list(path) and (annotations := read_annotations(path)):
+        return "; ".join(annotations.remarks)
     if path.is_file():
         return unused_columns(path)
     return passed_over(path) if _has_class_folders(path) else ""
+
+
+def _is_clip_list(path: Path) -> bool:
+    """Whether this is a CSV whose rows are taken as clips just as they stand."""
+    return path.is_file() and path.suffix.lower() not in audio.SUFFIXES and layout_of(path) in ("clip list", None)
 
 
 def _has_class_folders(path: Path) -> bool:

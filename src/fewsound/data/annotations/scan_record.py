@@ -1,0 +1,66 @@
+"""What `detect --out` remembers about each file that it wrote, in a hidden folder beside that file."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Self
+
+from fewsound.files import read_json, write_json
+from fewsound.hashing import digest
+
+FOLDER = ".fewsound"
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """Links a file of detections to its recording, and shows whether it is out of date or was edited.
+
+    Attributes:
+        recording: The absolute path of the recording.
+        relative: The same from the folder of the detections, which still holds after both were moved together.
+        fingerprint: Of the model, the recording and the settings.
+        digests: Of the content that `detect` wrote: the latest, and the one that it replaced.
+        events: How many events were written.
+    """
+
+    recording: str
+    relative: str
+    fingerprint: str
+    digests: list[str]
+    events: int
+
+    @classmethod
+    def of(cls, output: Path) -> Self | None:
+        """The record of a file of detections, if it has one."""
+        stored = read_json(_path(output))
+        return cls(**stored) if stored.keys() == {field.name for field in fields(cls)} else None
+
+    @classmethod
+    def all_in(cls, folder: Path) -> Iterator[tuple[Path, Self]]:
+        """The files that `detect` wrote into `folder`, present or not, each with its record."""
+        for path in sorted((folder / FOLDER).glob("[!.]*.json")):
+            if record := cls.of(folder / path.stem):
+                yield folder / path.stem, record
+
+    def save(self, output: Path) -> None:
+        write_json(_path(output), asdict(self))
+
+    def find_recording(self, output: Path) -> Path:
+        moved = Path(os.path.normpath(output.parent.resolve() / self.relative))
+        return moved if moved.exists() else Path(self.recording)
+
+
+def _path(output: Path) -> Path:
+    return output.parent / FOLDER / f"{output.name}.json"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return digest(file)
+
+
+def is_unedited(output: Path) -> bool:
+    """Whether an existing file is exactly as `detect` wrote it."""
+    record = ScanRecord.of(output)
+    return record is not None and file_digest(output) in record.digests
