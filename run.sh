@@ -52,15 +52,15 @@ if [[ -z $recipe ]]; then
 fi
 work=${work:-$root/egs/$recipe}
 if [[ $work == \~/* ]]; then work=$HOME/${work:2}; fi
-if [[ -n $config && ! -e $config && -e $root/$config ]]; then config=$root/$config; fi
 
 # shellcheck source=path.sh
 . "$root/path.sh"
-arguments=("root=$root")
-for name in "${options[@]}"; do arguments+=("$name=${!name}"); done
+python=${FEWSOUND_VENV:-$root/.venv}/bin/python
+export OPENBLAS_NUM_THREADS=1 # the workers divide the cores among themselves
+arguments=()
+for name in "${options[@]}"; do arguments+=("--${name//_/-}=${!name}"); done
 
-export FEWSOUND_RUN=$$ OPENBLAS_NUM_THREADS=1 # the workers share out the cores themselves
-step() { "${FEWSOUND_VENV:-$root/.venv}/bin/python" "$root/steps/$1.py" "${arguments[@]}"; }
+step() { "$python" "$root/steps/$1.py" "${arguments[@]}"; }
 
 run_stage() {
   if ((10#$stage <= $1 && $1 <= 10#$stop_stage)); then
@@ -73,8 +73,12 @@ run_stage() {
 [[ $dry_run =~ ^(true|false)$ ]] || refuse_option "--dry-run takes true or false"
 step preflight
 if [[ $dry_run == true ]]; then exit 0; fi
+
+# Lock the work directory until this script ends. FEWSOUND_RUN tells the steps so, and makes them end with it.
 mkdir -p -- "$work/exp"
-exec 9>>"$work/exp/.lock" # the first step locks it, for as long as this script runs
+exec 9>>"$work/exp/.lock"
+"$python" -P -m fewsound.engine.run_lock "$work/exp" <&9
+export FEWSOUND_RUN=$$
 
 run_stage 0 "data and splits" prepare_data
 run_stage 1 "features" make_features

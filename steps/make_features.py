@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
-"""Stage 1: features. run.sh calls this with its options as name=value."""
+"""Stage 1: compute the features that the chosen models read.
 
-from fewsound.recipe import stages
+Reads the data directories of stage 0, and writes Kaldi archives into them.
+"""
+
+from fewsound.recipe import stages, step
 
 if __name__ == "__main__":
-    stages.main(stages.make_features)
+    step.main(1, stages.make_features, __doc__)

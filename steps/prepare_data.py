@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
-"""Stage 0: data directories and splits. run.sh calls this with its options as name=value."""
+"""Stage 0: list and check the clips, and fix the splits.
 
-from fewsound.recipe import stages
+Writes a Kaldi data directory under WORK/data for the target corpus and for each pre-training source.
+"""
+
+from fewsound.recipe import stages, step
 
 if __name__ == "__main__":
-    stages.main(stages.prepare_data)
+    step.main(0, stages.prepare_data, __doc__)

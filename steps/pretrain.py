@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
-"""Stage 2: pre-training. run.sh calls this with its options as name=value."""
+"""Stage 2: pre-train on each source, once for all the runs that can share it.
 
-from fewsound.recipe import stages
+Reads the features of stage 1, and writes WORK/exp/pretrain.
+"""
+
+from fewsound.recipe import stages, step
 
 if __name__ == "__main__":
-    stages.main(stages.pretrain)
+    step.main(2, stages.pretrain, __doc__)

@@ -1,7 +1,10 @@
 #!/usr/bin/env python3
-"""Stage 5: the report. run.sh calls this with its options as name=value."""
+"""Stage 5: make the tables and figures.
 
-from fewsound.recipe import stages
+Reads the scores of stage 4, and writes WORK/exp/RESULTS.md and report.html.
+"""
+
+from fewsound.recipe import stages, step
 
 if __name__ == "__main__":
-    stages.main(stages.report)
+    step.main(5, stages.report, __doc__)

@@ -62,6 +62,21 @@ TINY = {
         "finetune": {"epochs": 3, "rate": 0.01},
     },
 }
+# Keeps to the contract of Kaldi's launchers: options, JOB=1:N, a log, then a command for a shell.
+LAUNCHER = """#!/usr/bin/env bash
+while [[ $1 == --* ]]; do shift 2; done
+for ((job = 1; job <= ${1#JOB=1:}; job++)); do
+  command="${*:3}"
+  env -i PATH="$PATH" bash -c "${command//JOB/$job}" >"${2//JOB/$job}" 2>&1 &
+done
+wait
+"""
+
+
+def kaldi_launcher(folder, name="launch.pl"):
+    (path := folder / name).write_text(LAUNCHER)
+    path.chmod(0o755)
+    return path
 
 
 def changed(config, **values):
@@ -174,11 +189,8 @@ def results(work, name="results"):
 
 def options(work, **values):
     """The options that run.sh would hand to a step, on one core and in this process."""
-    blank = dict.fromkeys(["corpus", "data", "speech", "config", "pretrain", "model", "layers", "units", "folds"], "")
-    given = {"root": ROOT, "work": work, "recipe": "own", "stage": 0, "stop_stage": 5, "freeze": "", "shots": "all"}
-    given |= {"encoder": "shipped"}
-    given |= {"repeats": 1, "seed": 0, "keep_models": False, "nj": 1, "cmd": "local", "device": "cpu", "dry_run": False}
-    return Options.from_arguments([f"{name}={value}" for name, value in (blank | given | values).items()])
+    given = {"root": ROOT, "work": work, "recipe": "own", "nj": 1, "device": "cpu"} | values
+    return Options.parse({name: str(value) for name, value in given.items()}, "options")
 
 
 def run_stages(work, **values):

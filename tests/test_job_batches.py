@@ -3,8 +3,9 @@
 import pytest
 from helpers import options
 
-from fewsound.engine import job_batches as job_batches
+from fewsound.engine import job_batches
 from fewsound.recipe.plan import Plan
+from fewsound.recipe.stage_jobs import StageJobs
 
 
 @pytest.mark.parametrize(
@@ -22,4 +23,4 @@ def test_workers_and_threads_never_pass_the_cores(experiment, tmp_path, monkeypa
     plan = Plan(
         options(experiment.work, data=experiment.data, config=tmp_path / "tiny.yaml", pretrain="none", **values)
     )
-    assert [(batch.workers, batch.threads) for batch in job_batches.job_batches(plan.jobs(3), plan.options)] == expected
+    assert [(batch.workers, batch.threads) for batch in StageJobs(plan, 3).batches()] == expected

@@ -5,17 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, results, run_sh, tone_corpus, weights, write_config
-
-# Keeps to the contract of Kaldi's launchers: options, JOB=1:N, a log, then a command for a shell.
-LAUNCHER = """#!/usr/bin/env bash
-while [[ $1 == --* ]]; do shift 2; done
-for ((job = 1; job <= ${1#JOB=1:}; job++)); do
-  command="${*:3}"
-  env -i PATH="$PATH" bash -c "${command//JOB/$job}" >"${2//JOB/$job}" 2>&1 &
-done
-wait
-"""
+from helpers import ROOT, kaldi_launcher, results, run_sh, tone_corpus, weights, write_config
 
 
 def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
@@ -76,9 +66,7 @@ def test_a_missing_licensed_corpus_is_reported_before_anything_is_downloaded(tmp
 
 
 def test_a_kaldi_launcher_gives_the_local_results(tmp_path):
-    launcher = tmp_path / "launch.pl"
-    launcher.write_text(LAUNCHER)
-    launcher.chmod(0o755)
+    kaldi_launcher(tmp_path)
     common = ["--data", tone_corpus(tmp_path / "clips"), "--config", write_config(tmp_path / "tiny.yaml")]
     common += ["--pretrain", "none", "--nj", 2, "--stop-stage", 3, "--device", "cpu"]
     run_sh(*common, "--work", tmp_path / "local")

@@ -5,26 +5,46 @@ import atexit
 import gc
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import takewhile
+from typing import Any, NoReturn
 
 from fewsound.errors import FewsoundError, suggest
 
 
 class Parser(argparse.ArgumentParser):
-    """Names the option that is nearest to an unknown one."""
+    """An ArgumentParser that answers an unknown option with the nearest known one."""
+
+    words: Sequence[str] = ()  # those being parsed
+    has_subcommands = False
+
+    def add_subparsers(self, **keywords: Any) -> Any:
+        self.has_subcommands = True
+        return super().add_subparsers(**keywords)
 
     def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
-        known = self._option_string_actions
-        for word in sys.argv[1:] if args is None else args:
-            name = word.partition("=")[0]
-            if word == "--" or self._subparsers:
-                break
-            if name.startswith("--") and " " not in name and not any(option.startswith(name) for option in known):
-                self.error(f"unknown option {name}. {suggest(name, known)}")
-        return super().parse_known_args(args, namespace)
+        self.words = sys.argv[1:] if args is None else args
+        namespace, unknown = super().parse_known_args(args, namespace)
+        if message := self._misspelling(unknown):
+            super().error(message)
+        return namespace, unknown
+
+    def error(self, message: str) -> NoReturn:
+        """A misspelt option is named first, as it often causes the other error."""
+        super().error(self._misspelling(self.words) or message)
+
+    def _misspelling(self, words: Sequence[str]) -> str:
+        """A message about the first of `words` that looks like an option and is not in the help."""
+        names = [word.partition("=")[0] for word in takewhile(lambda word: word != "--", words)]
+        names = [name for name in names if name.startswith("--") and " " not in name]
+        if self.has_subcommands or not names:
+            return ""
+        known = set(re.findall(r"--[\w-]+", self.format_help()))
+        unknown = [name for name in names if not any(option.startswith(name) for option in known)]
+        return f"unknown option {unknown[0]}. {suggest(unknown[0], known)}" if unknown else ""
 
 
 @contextmanager

@@ -38,7 +38,8 @@ def _examples_per_second(load: Workload, batch: JobBatch) -> float:
     return examples * len(times[1:]) / sum(times[1:])
 
 
-def spoken(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """A round figure with its unit, such as "3 hours"."""
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

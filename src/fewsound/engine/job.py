@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,10 +59,15 @@ class Workload:
 
 
 class Job:
-    stage: ClassVar[int]
+    """A unit of work that writes one folder. A subclass sets `kind` and `folder`, and defines `inputs` and `run`.
+
+    Jobs are compared by identity, so a dataclass needs `eq=False`.
+    """
+
     kind: ClassVar[str]  # raise its number when a change in the code makes older outputs wrong or unreadable
     light: ClassVar[bool] = False  # quicker to run in place than to send to a worker
-    shareable: ClassVar[bool] = False  # whether a team of processes can run it
+    shareable: ClassVar[bool] = False  # whether several processes can run it together, under torchrun
+    request: ClassVar[Literal["features", "scoring"]] = "scoring"  # its Slurm request, unless it has a workload
 
     folder: Path
     needs: Sequence[Job] = ()
@@ -72,10 +77,16 @@ class Job:
         raise NotImplementedError
 
     def run(self, context: JobContext) -> None:
+        """Write the output files into `context.out`."""
         raise NotImplementedError
 
     def workload(self) -> Workload | None:
+        """The size of the job, if it trains in steps."""
         return None
+
+    def uses_gpu(self) -> bool:
+        """Whether the job runs on --device. Other jobs share the cores, and leave the GPU alone."""
+        return True
 
     @property
     def follows(self) -> Sequence[Job]:
@@ -91,16 +102,32 @@ class Job:
         return read_json(self.folder / RECORD)
 
     def state(self) -> State:
+        """Done, stale (made from other inputs) or missing (absent or damaged). This changes nothing on disk."""
         record = self.record
         if not {"fingerprint", "files"} <= record.keys():
             return "missing"
         if record["fingerprint"] != self.fingerprint:
             return "stale"
         present = all(self.has(name, size) for name, size in record["files"].items())
-        intact = present and all(_intact(self.folder / name, *seal) for name, seal in record.get("seals", {}).items())
+        intact = present and all(_checksum(path) == expected for path, _, expected in self._touched_files(record))
         return "done" if intact else "missing"
 
+    def restore_file_times(self) -> None:
+        """Give intact files their recorded times again, as after a copy, so that `state` need not read them."""
+        for path, written, expected in self._touched_files(self.record):
+            with suppress(OSError):
+                if _checksum(path) == expected:
+                    os.utime(path, ns=(written, written))
+
+    def _touched_files(self, record: dict[str, Any]) -> Iterator[tuple[Path, int, int]]:
+        """The output files whose time is not the recorded one, each with its recorded time and checksum."""
+        checksums = record.get("checksums", record.get("seals", {}))  # the second is the key that 0.3.0 wrote
+        for name, (written, expected) in checksums.items():
+            if (path := self.folder / name).exists() and path.stat().st_mtime_ns != written:
+                yield path, written, expected
+
     def has(self, name: str, size: int) -> bool:
+        """Whether an output file is present with its recorded size."""
         path = self.folder / name
         return path.is_file() and path.stat().st_size == size
 
@@ -109,17 +136,17 @@ class Job:
         return JobContext(staging / "out", staging / f"{self.fingerprint}.checkpoint", device)
 
     def execute_distributed(self, device: str) -> None:
-        """As `execute`, in each of the processes that torchrun started. Only the leader's files are kept."""
+        """As `execute`, in each of the processes that torchrun started. Only rank 0's files are kept."""
         from fewsound.backend import distributed
 
-        with distributed.joined(device) as mine:
+        with distributed.joined(device) as own_device:
             if not distributed.rank():
-                return self.execute(mine)
+                return self.execute(own_device)
             with tempfile.TemporaryDirectory() as scratch:
-                return self.run(replace(self._context(mine), out=Path(scratch)))
+                return self.run(replace(self._context(own_device), out=Path(scratch)))
 
     def execute(self, device: str = "cpu") -> None:
-        """Run beside the folder, from a checkpoint of the same inputs if there is one, then rename into place."""
+        """Run in a staging folder, from a checkpoint of the same inputs if there is one, then rename into place."""
         started, context = time.monotonic(), self._context(device)
         staging = context.out.parent
         for leftover in staging.iterdir() if staging.exists() else ():
@@ -145,7 +172,7 @@ class Job:
             "device": device,
             **provenance(),
             "files": {name: path.stat().st_size for name, path in files.items()},
-            "seals": {name: [path.stat().st_mtime_ns, _checksum(path)] for name, path in files.items()},
+            "checksums": {name: [path.stat().st_mtime_ns, _checksum(path)] for name, path in files.items()},
         }
         write_json(context.out / RECORD, record)
         if self.folder.exists():
@@ -157,14 +184,3 @@ class Job:
 def _checksum(path: Path) -> int:
     with path.open("rb") as file:
         return checksum(iter(lambda: file.read(1 << 18), b""))
-
-
-def _intact(path: Path, written: int, expected: int) -> bool:
-    """Only a file with another date is read. If it was merely copied, it gets its date back, to be read only once."""
-    if not path.exists() or path.stat().st_mtime_ns == written:
-        return True
-    if _checksum(path) != expected:
-        return False
-    with suppress(OSError):
-        os.utime(path, ns=(written, written))
-    return True

@@ -1,25 +1,23 @@
-"""The order of a stage's jobs, and how the cores are shared among them."""
+"""The order in which jobs run, and how the cores and GPUs are shared among them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from fewsound.engine.job import Job
 from fewsound.engine.machine import find_device
-from fewsound.recipe.options import Options
+from fewsound.engine.options import LaunchOptions
 from fewsound.threads import cores
 
-TRAINERS, OTHER_WORKERS = 4, 16  # the most workers by default; each holds a network or clips of its own
+# The most workers by default. Each holds a network or data of its own in memory.
+MAX_TRAINING_WORKERS, MAX_OTHER_WORKERS = 4, 16
 
 
 @dataclass(frozen=True)
 class JobBatch:
-    """Jobs that do not depend on each other, and either all train or all do not. A job takes `processes` of `threads`.
-
-    Cores are shared out by all the batch's jobs, not the pending ones, so that a resumed job has the same
-    number of threads, and so the same rounding, as an unbroken one.
-    """
+    """Independent jobs that need the same resources. Each takes `processes` processes of `threads` threads."""
 
     pending: Sequence[Job]
     trains: bool
@@ -28,37 +26,55 @@ class JobBatch:
     threads: int
     device: str
 
-    @property
-    def stage(self) -> int:
-        return self.pending[0].stage
+
+class _Group(NamedTuple):
+    """What the jobs of a batch have in common. Batches run in the sort order of this."""
+
+    depth: int  # the length of the longest chain of jobs that must run first
+    needs_worker: bool
+    no_training: bool
+    processes: int
+    device: str
 
 
-def job_batches(jobs: Sequence[Job], options: Options) -> list[JobBatch]:
-    """The jobs that are not done, in the order in which they can run."""
+def job_batches(jobs: Sequence[Job], options: LaunchOptions, longest_first: bool = False) -> list[JobBatch]:
+    """Batches of the jobs that are not done, in an order in which they can run."""
     undone = {job for job in jobs if job.state() != "done"}
     if not undone:
         return []
-    members, kinds = set(jobs), defaultdict(list)
+    members, groups = set(jobs), defaultdict(list)
 
     @cache
     def depth(job: Job) -> int:
         return max((depth(earlier) + 1 for earlier in job.follows if earlier in members), default=0)
 
+    @cache
+    def device() -> str:
+        """Workers on other machines resolve `auto` for themselves."""
+        return find_device(options.device) if options.on_this_machine else options.device
+
     for job in jobs:
-        kinds[depth(job), not job.light, job.workload() is None, options.nproc if job.shareable else 1].append(job)
-    return [
-        _batch(kinds[kind], undone, kind[-1], options) for kind in sorted(kinds) if undone.intersection(kinds[kind])
-    ]
+        processes = options.nproc if job.shareable else 1
+        job_device = device() if job.uses_gpu() and not job.light else "cpu"
+        groups[_Group(depth(job), not job.light, job.workload() is None, processes, job_device)].append(job)
+    batches = []
+    for group in sorted(groups):
+        pending = [job for job in groups[group] if job in undone]
+        if longest_first:  # so that no worker is left alone with a long job at the end
+            pending.sort(key=lambda job: -load.examples if (load := job.workload()) else 0)
+        if pending:
+            batches.append(_batch(group, pending, len(groups[group]), options))
+    return batches
 
 
-def _batch(jobs: Sequence[Job], undone: set[Job], processes: int, options: Options) -> JobBatch:
-    pending, trains = [job for job in jobs if job in undone], jobs[0].workload() is not None
-    if jobs[0].stage == 2:  # longest first, so that no worker is left alone with one at the end
-        pending.sort(key=lambda job: -load.examples if (load := job.workload()) else 0)
-    device = "cpu" if jobs[0].stage < 2 or jobs[0].light else options.device
-    if options.local:  # other workers look at the machines that they land on
-        device = find_device(device)
-    room = max(1, cores() // processes)
-    wanted = options.nj or (1 if "cuda" in device else min(room, TRAINERS if trains else OTHER_WORKERS))
-    slots = min(len(jobs), wanted, room if options.local else wanted)
-    return JobBatch(pending, trains, min(slots, len(pending)), processes, max(1, room // slots), device)
+def _batch(group: _Group, pending: Sequence[Job], total: int, options: LaunchOptions) -> JobBatch:
+    """Cores are divided among the group's `total` jobs, finished ones included.
+
+    A resumed job then has the same number of threads, and so the same rounding, as in an uninterrupted run.
+    """
+    trains, available = not group.no_training, max(1, cores() // group.processes)
+    on_cpu = min(available, MAX_TRAINING_WORKERS if trains else MAX_OTHER_WORKERS)
+    wanted = options.nj or (1 if "cuda" in group.device else on_cpu)
+    slots = min(total, wanted, available if options.on_this_machine else wanted)
+    threads = max(1, available // slots)
+    return JobBatch(pending, trains, min(slots, len(pending)), group.processes, threads, group.device)

@@ -1,9 +1,10 @@
-"""A job's log, in Kaldi's style, and what of it is shown."""
+"""A job's log, in Kaldi's style, and the parts of it that are printed."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
 from fewsound.errors import FewsoundError
@@ -15,7 +16,7 @@ log = logging.getLogger("fewsound")
 
 
 class Progress(logging.Handler):
-    """Shows a job's warnings, and now and then a line of its log."""
+    """Prints a job's warnings, and a line of its log every PROGRESS_SECONDS."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -25,20 +26,22 @@ class Progress(logging.Handler):
         due = time.monotonic() - self.shown > PROGRESS_SECONDS
         if record.levelno == logging.WARNING or (record.levelno == logging.INFO and due):
             self.shown = time.monotonic()
-            say(f"  {self.job}: {record.getMessage()}")
+            print_line(f"  {self.job}: {record.getMessage()}")
 
 
-def say(line: str) -> None:
+def print_line(line: str) -> None:
     print(line + "\n", end="", flush=True)  # one write, so that workers' lines do not interleave
 
 
-def log_path(exp: Path, name: str) -> Path:
-    return exp / "log" / f"{name.removeprefix('exp/')}.log"
+def progress_stream(to_stderr: bool) -> AbstractContextManager[object]:
+    """A block in which printed lines go to standard error, if that is asked for."""
+    return redirect_stdout(sys.stderr) if to_stderr else nullcontext()
 
 
-def logged(work: Callable[[], None], name: str, path: Path) -> str:
+def run_logged(work: Callable[[], None], name: str, path: Path) -> str:
     """Do a job's work with a timed log; return what went wrong, if anything did."""
     logging.raiseExceptions = False  # a full disk is reported once, by the job
+    level = log.level
     log.setLevel(logging.DEBUG)
     handlers: list[logging.Handler] = [Progress(name)]
     started, problem = time.monotonic(), ""
@@ -49,15 +52,16 @@ def logged(work: Callable[[], None], name: str, path: Path) -> str:
         log.debug("# %s\n# Started at %s\n#", name, time.ctime())
         work()
     except Exception as error:
-        foreseen = isinstance(error, FewsoundError | OSError)
-        problem = str(error) if foreseen else repr(error)
-        log.error("%s", problem, exc_info=not foreseen)
+        expected = isinstance(error, FewsoundError | OSError)
+        problem = str(error) if expected else repr(error)
+        log.error("%s", problem, exc_info=not expected)
     except KeyboardInterrupt:
         problem = "interrupted"
         raise
     finally:
         seconds = time.monotonic() - started
         log.debug("# Ended (code %d) at %s, elapsed time %.0f seconds", bool(problem), time.ctime(), seconds)
+        log.setLevel(level)
         for handler in handlers:
             log.removeHandler(handler)
             with suppress(OSError):
@@ -65,10 +69,10 @@ def logged(work: Callable[[], None], name: str, path: Path) -> str:
     return problem
 
 
-def tail(path: Path, said: str) -> list[str]:
-    """The last lines of a log's latest attempt, without those that are in `said`."""
+def tail(path: Path, already_shown: str) -> list[str]:
+    """The last lines of a log's latest attempt, without those that are in `already_shown`."""
     if not path.is_file():
         return []
     latest = path.read_text("utf-8", "replace").rpartition("\n#\n")[2]
-    lines = [f"| {line}" for line in latest.splitlines() if line.strip() not in said]
+    lines = [f"| {line}" for line in latest.splitlines() if line.strip() not in already_shown]
     return [f"log: {path}", *lines[-SHOWN_LINES:]]

@@ -1,4 +1,4 @@
-"""Running a stage's jobs through the launcher that --cmd names."""
+"""Running jobs through the launcher that --cmd names."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -6,62 +6,80 @@ from pathlib import Path
 
 from fewsound.engine.job import Job
 from fewsound.engine.job_batches import JobBatch, job_batches
-from fewsound.engine.job_log import log_path, tail
+from fewsound.engine.job_log import progress_stream, tail
+from fewsound.engine.job_source import JobSource
 from fewsound.engine.launchers.base import Launcher
 from fewsound.engine.launchers.kaldi import Kaldi
 from fewsound.engine.launchers.local import Local
 from fewsound.engine.launchers.slurm import Slurm
+from fewsound.engine.machine import gpu_count
+from fewsound.engine.options import LaunchOptions
 from fewsound.engine.queue import Queue
+from fewsound.engine.work_spec import WorkSpec
 from fewsound.errors import refuse_all
-from fewsound.recipe.plan import Plan
 
-SHOWN_LOGS = 3
-
-
-def launcher_of(plan: Plan) -> Launcher:
-    kind = Local if plan.options.local else Slurm if plan.options.cmd[0] == "slurm" else Kaldi
-    return kind(plan)
+SHOWN_LOGS = 3  # later failures only name their logs
 
 
-def run_jobs(plan: Plan, jobs: Sequence[Job]) -> None:
-    """Run those of `jobs` that are not done. A failure stops the stage once its batch has ended."""
-    todo = job_batches(jobs, plan.options)
-    if jobs:
-        count = sum(len(batch.pending) for batch in todo)
-        print(f"{count} of {len(jobs)} jobs to run" if count else f"all {len(jobs)} jobs are up to date", flush=True)
-    with closing(launcher_of(plan)) as launcher:
-        for batch in todo:
+def make_launcher(source: JobSource, options: LaunchOptions) -> Launcher:
+    """The launcher for `options.cmd`. Raises FewsoundError if it could not start workers; writes nothing."""
+    kind = Local if options.cmd == ("local",) else Slurm if options.cmd[0] == "slurm" else Kaldi
+    return kind(source, options)
+
+
+def run_jobs(source: JobSource, options: LaunchOptions, jobs: Sequence[Job] | None = None) -> None:
+    """Run the jobs of `source` that are not done, or only those among `jobs`.
+
+    When a job fails, the rest of its batch still runs. A FewsoundError then lists the failures with their logs.
+    """
+    jobs = source.jobs() if jobs is None else jobs
+    for job in jobs:
+        job.restore_file_times()
+    batches = job_batches(jobs, options, source.longest_first)
+    with progress_stream(options.progress_to_stderr), closing(make_launcher(source, options)) as launcher:
+        if count := sum(len(batch.pending) for batch in batches):
+            print(f"{count} of {len(jobs)} jobs to run", flush=True)
+        elif jobs:
+            print(f"all {len(jobs)} jobs are up to date", flush=True)
+        for batch in batches:
             if batch.pending[0].light:
                 for job in batch.pending:
                     job.execute()
             else:
-                _run_batch(plan, launcher.fitted(batch), launcher)
+                _run_batch(launcher.adjust(batch), launcher)
 
 
-def _run_batch(plan: Plan, batch: JobBatch, launcher: Launcher) -> None:
-    names = [plan.name(job) for job in batch.pending]
-    order = {"stage": batch.stage, "jobs": names, "options": plan.options, "device": batch.device}
-    with Queue.opened(plan.exp / "log", order | {"threads": batch.threads, "processes": batch.processes}) as queue:
+def _run_batch(batch: JobBatch, launcher: Launcher) -> None:
+    source, options = launcher.source, launcher.options
+    spread = options.on_this_machine and batch.device == "cuda" and batch.processes == 1
+    spec = WorkSpec(
+        source=f"{type(source).__module__}:{type(source).__qualname__}",
+        arguments=dict(source.arguments()),
+        jobs=tuple(map(source.name, batch.pending)),
+        device=batch.device,
+        gpus=gpu_count() if spread else 0,
+        threads=batch.threads,
+        processes=batch.processes,
+        progress_to_stderr=options.progress_to_stderr,
+    )
+    with Queue.opened(source.log_dir, spec) as queue:
         problems, failures = launcher.run(batch, queue), list[str]()
-        for number, job in enumerate(batch.pending):
+        for number, (name, job) in enumerate(zip(spec.jobs, batch.pending, strict=True)):
             if job.state() != "done":
-                problem, logs = _failure(queue, number, log_path(plan.exp, names[number]))
+                problem, logs = _failure(queue, number, source.log_path(name))
                 problem = problems.get(number) or problem
-                shown = [
-                    line for log in logs for line in tail(log, problem)[: None if len(failures) < SHOWN_LOGS else 1]
-                ]
-                failures.append("\n    ".join([f"{names[number]}: {problem}", *shown]))
+                length = None if len(failures) < SHOWN_LOGS else 1
+                shown = [line for log in logs for line in tail(log, problem)[:length]]
+                failures.append("\n    ".join([f"{name}: {problem}", *shown]))
     refuse_all("jobs that failed; the same command does only these again", failures)
 
 
 def _failure(queue: Queue, number: int, log: Path) -> tuple[str, list[Path]]:
     """Why a job is not done, and the logs that tell more."""
-    notes = queue.notes(number)
-    if not notes:
+    status = queue.status(number)
+    if status is None:
         return "no worker took it, or the disk is full", [queue.first_log] if queue.first_log else []
-    if "line" in notes:
-        return notes["problem"] or "its inputs changed while it ran", [log]
-    return "its worker was cancelled or killed (if for memory, lower --nj or ask for more)", [
-        log,
-        Path(notes["worker_log"]),
-    ]
+    if status.summary:
+        return status.problem or "its inputs changed while it ran", [log]
+    killed = "its worker was cancelled or killed (if for memory, lower --nj or ask for more)"
+    return killed, [log, Path(status.worker_log)]

@@ -22,7 +22,14 @@ def find_device(wanted: str) -> str:
     return wanted
 
 
-def use_threads(threads: int, device: str) -> None:
+def gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def configure_torch(threads: int, device: str) -> None:
+    """Set this process's number of threads and its current GPU."""
     import torch
 
     torch.set_num_threads(min(threads, cores()))
@@ -31,7 +38,7 @@ def use_threads(threads: int, device: str) -> None:
 
 
 def watch(gone: Callable[[], bool], leave: Callable[[], object] = lambda: os._exit(1)) -> None:
-    """Leave as soon as `gone()`, so that no training outlives the run that asked for it."""
+    """Call `leave` from a background thread as soon as `gone()`, so that no job outlives the run that started it."""
 
     def wait() -> None:
         while not gone():

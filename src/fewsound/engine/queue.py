@@ -1,85 +1,105 @@
-"""A folder through which workers, on any machines, take a batch's jobs and say how each ended."""
+"""A folder through which workers, on any machines, take a batch's jobs and report how each ended."""
 
 import fcntl
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from fewsound.engine.work_spec import WorkSpec
 from fewsound.files import read_json, write_json
 
-ORDER = "order.json"
+SPEC, STATUS = "spec.json", "status.json"
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """What is known of a job that a worker has claimed."""
+
+    worker_log: str = ""
+    summary: str = ""  # the line of progress to print; empty until the job has ended
+    problem: str = ""
 
 
 class Queue:
-    """It is open while its order exists. A job is claimed by making the folder with its number."""
+    """Open for as long as its WorkSpec file exists. A worker claims a job by making a folder with the job's number."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._told = folder, set[int]()
-        self.first_log: Path | None = None  # of the first worker, which explains why none took a job
+        self.folder, self._printed = folder, set[int]()
+        self.first_log: Path | None = None  # of the first worker; it explains why no worker took a job
 
     @classmethod
     @contextmanager
-    def opened(cls, logs: Path, order: Mapping[str, Any]) -> Iterator[Self]:
-        logs.mkdir(parents=True, exist_ok=True)
-        queue = cls(Path(tempfile.mkdtemp(prefix="queue.", dir=logs)))
+    def opened(cls, log_dir: Path, spec: WorkSpec) -> Iterator[Self]:
+        log_dir.mkdir(parents=True, exist_ok=True)
+        queue = cls(Path(tempfile.mkdtemp(prefix="queue.", dir=log_dir)))
         try:
-            write_json(queue.folder / ORDER, order)
+            write_json(queue.folder / SPEC, dict(spec))
             yield queue
         finally:
             queue.close()
 
     @classmethod
-    def close_abandoned(cls, logs: Path) -> None:
+    def close_abandoned(cls, log_dir: Path) -> None:
         """Stop the workers that a killed run left on other machines."""
-        for folder in logs.glob("queue.*"):
+        for folder in log_dir.glob("queue.*"):
             cls(folder).close()
 
     def close(self) -> None:
-        (self.folder / ORDER).unlink(missing_ok=True)
+        (self.folder / SPEC).unlink(missing_ok=True)
         self.wait_for_workers()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def closed(self) -> bool:
-        return not (self.folder / ORDER).exists()
+        return not (self.folder / SPEC).exists()
 
     @contextmanager
-    def attended(self) -> Iterator[dict[str, Any]]:
-        """A worker's stay, which a lock shows. The order is empty if the queue has closed."""
-        with ExitStack() as stay:
+    def joined(self) -> Iterator[WorkSpec | None]:
+        """Register a worker, and yield what it is to do, or None if the queue has closed.
+
+        The worker's lock is held while it is alive; a free lock means that it has finished or died.
+        """
+        with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                fcntl.flock(stay.enter_context((self.folder / f"{uuid.uuid4().hex}.worker").open("w")), fcntl.LOCK_EX)
-            yield read_json(self.folder / ORDER)
+                lock = stack.enter_context((self.folder / f"{uuid.uuid4().hex}.worker").open("w"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            values = read_json(self.folder / SPEC)
+            yield WorkSpec.parse(values, self.folder) if values else None
 
     def wait_for_workers(self) -> None:
-        for sign in self.folder.glob("*.worker"):
-            with sign.open("a") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
+        for path in self.folder.glob("*.worker"):
+            with path.open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
 
-    def claim(self, number: int, **facts: str) -> bool:
+    def claim(self, number: int, worker_log: str) -> bool:
+        """Take a job; False if another worker has it or the queue has closed."""
         try:
             (self.folder / str(number)).mkdir()  # atomic, on network file systems too
         except (FileExistsError, FileNotFoundError):
             return False
-        self.note(number, **facts)
+        self.update(number, worker_log=worker_log)
         return True
 
-    def note(self, number: int, **facts: str) -> None:
+    def update(self, number: int, **changes: str) -> None:
+        """Set some fields of a job's JobStatus."""
+        path = self.folder / str(number) / STATUS
         with suppress(OSError):  # on a full disk, the job's own error says more
-            write_json(self.folder / str(number) / "notes.json", self.notes(number) | facts)
+            write_json(path, read_json(path) | changes)
 
-    def notes(self, number: int) -> dict[str, Any]:
-        """`worker_log` once a job is claimed; `line` and `problem` once it has ended."""
-        return read_json(self.folder / str(number) / "notes.json")
+    def status(self, number: int) -> JobStatus | None:
+        """None until a worker has claimed the job."""
+        values = read_json(self.folder / str(number) / STATUS)
+        return JobStatus(**values) if values else None
 
-    def relay(self, count: int) -> bool:
-        """Print the line of each job that has newly ended; return whether all have."""
-        for number in sorted(set(range(count)) - self._told):
-            if line := self.notes(number).get("line"):
-                self._told.add(number)
-                print(line, flush=True)
-        return len(self._told) == count
+    def print_progress(self, count: int) -> bool:
+        """Print a line for each job that has ended since the last call; return whether all `count` have ended."""
+        for number in sorted(set(range(count)) - self._printed):
+            if (status := self.status(number)) and status.summary:
+                self._printed.add(number)
+                print(status.summary, flush=True)
+        return len(self._printed) == count

@@ -1,6 +1,9 @@
-"""A worker takes jobs from a queue until none is left, so a grid pays for few Python start-ups.
+"""A worker takes jobs from a queue until none is left, so that many small jobs pay for few Python start-ups.
 
-Given a queue and its own log, it serves that queue, on any machine. Given nothing, it serves those named on its input.
+    python -m fewsound.engine.worker NUMBER QUEUE LOG    serves one queue, on any machine
+    python -m fewsound.engine.worker NUMBER              serves the queues named on standard input
+
+NUMBER counts the workers from 1, and chooses among the machine's GPUs.
 """
 
 import json
@@ -10,51 +13,45 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
 from fewsound.engine import torchrun
-from fewsound.engine.job_log import log_path, logged, say
-from fewsound.engine.machine import find_device, use_threads, watch
+from fewsound.engine.job_log import print_line, progress_stream, run_logged
+from fewsound.engine.job_source import JobSource
+from fewsound.engine.machine import configure_torch, find_device, watch
 from fewsound.engine.queue import Queue
 from fewsound.program import program
-from fewsound.recipe.options import Options
-from fewsound.recipe.plan import Plan
 
 
-@cache
-def _plan(options: Options) -> Plan:
-    return Plan(options)
-
-
-def work(queue: Queue, plan: Plan | None = None, worker_log: str = "") -> dict[int, str]:
-    """Returns the problems of the jobs that failed here, which a full disk may keep out of the queue."""
+def work(queue: Queue, worker: int, source: JobSource | None = None, worker_log: str = "") -> dict[int, str]:
+    """Run jobs until all are taken. Returns the problems by job number, which a full disk may keep out of the queue."""
     problems = {}
-    with queue.attended() as order:
-        if not order:
+    with queue.joined() as spec, progress_stream(bool(spec and spec.progress_to_stderr)):
+        if spec is None:
             return {}
-        plan = plan or _plan(Options.parse(order["options"], queue.folder))
-        jobs = {plan.name(job): job for job in plan.jobs(order["stage"])}
-        device = find_device(order["device"])
-        use_threads(order["threads"], device)
-        for number, name in enumerate(order["jobs"]):
-            if not queue.claim(number, worker_log=worker_log):
+        source = source or spec.rebuild_source()
+        jobs = source.jobs_by_name()
+        device = find_device(f"cuda:{(worker - 1) % spec.gpus}" if spec.gpus else spec.device)
+        configure_torch(spec.threads, device)
+        for number, name in enumerate(spec.jobs):
+            if not queue.claim(number, worker_log):
                 continue
             started = time.monotonic()
-            if order["processes"] > 1:
-                problem = torchrun.launch(queue, number, order, log_path(plan.exp, name))
+            if spec.processes > 1:
+                problem = torchrun.launch(queue, number, spec, source.log_path(name))
             else:
-                problem = logged(partial(jobs[name].execute, device), name, log_path(plan.exp, name))
+                problem = run_logged(partial(jobs[name].execute, device), name, source.log_path(name))
             outcome = "FAILED" if problem else f"{time.monotonic() - started:.1f} s"
-            say(line := f"[{number + 1}/{len(order['jobs'])}] {name}: {outcome}")
-            queue.note(number, line=line, problem=problem)
+            print_line(summary := f"[{number + 1}/{len(spec.jobs)}] {name}: {outcome}")
+            queue.update(number, summary=summary, problem=problem)
             problems[number] = problem
     return problems
 
 
-def _serve_input() -> None:
-    """The input ends when the step does, however it was killed."""
+def _serve_input(worker: int) -> None:
+    """Standard input closes when the parent ends, however it was killed, and the worker then ends too."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     folders = SimpleQueue[str]()
 
@@ -65,14 +62,14 @@ def _serve_input() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        with suppress(OSError):  # the step meets the same trouble, and reports it
-            work(Queue(Path(folders.get())))
+        with suppress(OSError):  # the parent meets the same error, and reports it
+            work(Queue(Path(folders.get())), worker)
 
 
 if __name__ == "__main__":
     with program():
-        if len(sys.argv) == 1:
-            _serve_input()
-        given = Queue(Path(sys.argv[1]))
+        if len(sys.argv) == 2:
+            _serve_input(int(sys.argv[1]))
+        given = Queue(Path(sys.argv[2]))
         watch(lambda: given.closed, lambda: os._exit(0))
-        work(given, worker_log=sys.argv[2])
+        work(given, int(sys.argv[1]), worker_log=sys.argv[3])

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 @dataclass(eq=False)
 class Shard(Job):
-    stage, kind = 1, "features/1"
+    kind, request = "features/1", "features"
 
     folder: Path
     clips: Sequence[Clip]
@@ -41,6 +41,9 @@ class Shard(Job):
     @property
     def follows(self) -> Sequence[Job]:
         return [self.decoded] if self.decoded else []
+
+    def uses_gpu(self) -> bool:
+        return False
 
     def inputs(self) -> dict[str, Any]:
         return {"front_end": self.front_end, "clips": audio_digest(self.clips)}

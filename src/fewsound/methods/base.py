@@ -105,7 +105,7 @@ class FineTune(Job):
     for as long as that decoding does.
     """
 
-    stage, kind = 3, "finetune/1"
+    kind = "finetune/1"
 
     folder: Path
     needs: Sequence[Job] = field()
@@ -156,7 +156,7 @@ class FineTune(Job):
 class Decode(Job):
     """Stage 4: class probabilities of a run's validation and test clips. It never sees a test label."""
 
-    stage, kind = 4, "decode/1"
+    kind = "decode/1"
 
     def __init__(self, model: FineTune) -> None:
         self.model, self.folder, self.needs = model, model.folder.with_name("decode"), [model]

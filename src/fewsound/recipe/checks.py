@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from fewsound import limits
-from fewsound.engine.estimate import seconds_needed, spoken
+from fewsound.engine.estimate import format_duration, seconds_needed
 from fewsound.engine.job import Job
-from fewsound.engine.job_batches import job_batches
-from fewsound.engine.launch import launcher_of
+from fewsound.engine.launch import make_launcher
 from fewsound.engine.machine import find_device
 from fewsound.errors import FewsoundError
 from fewsound.evaluation.results import Run
 from fewsound.recipe.plan import Plan
+from fewsound.recipe.stage_jobs import StageJobs
 
 PRODUCTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
 STATES = {"done": "done", "stale": "redo", "missing": "to do"}
@@ -19,9 +19,9 @@ STATES = {"done": "done", "stale": "redo", "missing": "to do"}
 def preflight(plan: Plan) -> None:
     """Refuse at once what could not finish; for a dry run, list the jobs."""
     options = plan.options
-    if options.local and options.device != "auto":
+    if plan.launch_options.on_this_machine and options.device != "auto":
         find_device(options.device)
-    launcher_of(plan)
+    make_launcher(StageJobs(plan, options.stage), plan.launch_options)
     if options.stage == 0:
         for dataset in plan.datasets.values():
             if not dataset.generate and (root := dataset.locate()):
@@ -39,7 +39,7 @@ def require_stage(plan: Plan, stage: int) -> None:
     """Refuse unless this stage and all before it are done, and name the first that is not."""
     for earlier in range(1, stage + 1):
         if lacking := [job for job in plan.jobs(earlier) if job.state() != "done"]:
-            raise FewsoundError(_lacking(plan, lacking))
+            raise FewsoundError(_lacking(plan, earlier, lacking))
 
 
 def finished_runs(plan: Plan, stage: int) -> list[Run]:
@@ -51,28 +51,29 @@ def finished_runs(plan: Plan, stage: int) -> list[Run]:
         require_stage(plan, stage)
     require_stage(plan, 1)
     if uncached := [job for job in plan.caches(finished) if job.state() != "done"]:
-        raise FewsoundError(_lacking(plan, uncached))
+        raise FewsoundError(_lacking(plan, 2, uncached))
     if stage == 3:
         if len(finished) < len(jobs):
             print(f"{len(jobs) - len(finished)} of {len(jobs)} runs are not trained: run from --stage 2 to finish them")
     elif unscored := [jobs[run] for run in jobs if states[run] != "done" and plan.models[run].state() == "done"]:
-        raise FewsoundError(_lacking(plan, unscored))
+        raise FewsoundError(_lacking(plan, 4, unscored))
     return finished
 
 
-def _lacking(plan: Plan, jobs: Sequence[Job]) -> str:
+def _lacking(plan: Plan, stage: int, jobs: Sequence[Job]) -> str:
     first = jobs[0]
     problem = "out of date" if first.state() == "stale" else "missing"
     others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
-    return f"{PRODUCTS[first.stage]} are {problem} ({plan.name(first)}{others}): run from --stage {first.stage}"
+    return f"{PRODUCTS[stage]} are {problem} ({StageJobs(plan, stage).name(first)}{others}): run from --stage {stage}"
 
 
-def say_time_needed(plan: Plan) -> None:
+def print_time_estimate(plan: Plan) -> None:
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
-    todo = [batch for stage in stages for batch in job_batches(plan.jobs(stage), options)]
-    if options.local and any(job.workload() for batch in todo for job in batch.pending):
-        print(f"training is likely to take about {spoken(seconds_needed(todo))} on {todo[0].device}", flush=True)
+    todo = [batch for stage in stages for batch in StageJobs(plan, stage).batches()]
+    if plan.launch_options.on_this_machine and any(batch.trains for batch in todo):
+        device = next(batch.device for batch in todo if batch.trains)
+        print(f"training is likely to take about {format_duration(seconds_needed(todo))} on {device}", flush=True)
 
 
 def _dry_run(plan: Plan) -> None:
@@ -87,11 +88,12 @@ def _dry_run(plan: Plan) -> None:
             state = "done" if prepared else "to do"
             rows = [(state, item.folder.relative_to(plan.options.work).as_posix()) for item in sets]
         else:
-            rows = [(STATES[job.state()] if prepared else "to do", plan.name(job)) for job in plan.jobs(stage)]
+            jobs = StageJobs(plan, stage).jobs_by_name()
+            rows = [(STATES[job.state()] if prepared else "to do", name) for name, job in jobs.items()]
         for state, name in rows:
             print(f"stage {stage}  {state:5}  {name}")
     print(f"{len(plan.jobs(2))} pre-training jobs and {len(plan.runs)} runs, under {plan.options.work}")
     if prepared:
-        say_time_needed(plan)
+        print_time_estimate(plan)
     else:
         print("For an estimate of the time, prepare the data first with --stop-stage 0.")

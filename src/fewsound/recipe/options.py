@@ -1,9 +1,8 @@
-"""The options of run.sh, which hands them to each step as name=value."""
+"""The options that run.sh and the scripts in steps/ take."""
 
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,7 +13,7 @@ from fewsound.methods.dbn.settings import Layers, Units
 
 
 def _words(value: Any) -> Any:
-    """A list is split as the shell would, but the path of a folder stands whole, blanks and all."""
+    """Split a list as the shell would, unless the whole value is the path of a folder, which may have blanks."""
     return [value] if isinstance(value, str) and value and Path(value).expanduser().is_dir() else _shell_words(value)
 
 
@@ -43,40 +42,60 @@ Blank = BeforeValidator(lambda value: value or None)
 Absolute = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Stage = Annotated[int, Field(ge=0, le=5)]
 Count = int | Literal["all"]
+OptionalPath = Annotated[Absolute | None, Blank]
+Names = Annotated[tuple[str, ...], Words, Unique]
+EncoderChoice = Annotated[Literal["shipped", "retrain"] | Absolute, Field(union_mode="left_to_right")]
+FreezeList = Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
+ShotsList = Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
+Command = Annotated[tuple[str, ...], BeforeValidator(_shell_words), Field(min_length=1)]
 
 _DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed"
 
 
-class Options(Config, frozen=True):
-    """An empty list leaves the choice to the settings in conf/."""
+def _option(default: Any, text: str, **limits: Any) -> Any:
+    return Field(default, description=text, **limits)
 
-    root: Absolute
-    recipe: str
-    stage: Stage
-    stop_stage: Stage
-    work: Absolute
-    corpus: Annotated[Absolute | None, Blank]
-    data: Annotated[Absolute | None, Blank]
-    speech: Annotated[Absolute | None, Blank]
-    config: Annotated[Absolute | None, Blank]
-    pretrain: Annotated[tuple[str, ...], Words, Unique]
-    model: Annotated[tuple[str, ...], Words, Unique]
-    encoder: Annotated[Literal["shipped", "retrain"] | Absolute, Field(union_mode="left_to_right")]
-    layers: Annotated[tuple[Layers, ...], Words, Unique]
-    units: Annotated[tuple[Units, ...], Words, Unique]
-    freeze: Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
-    shots: Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
-    folds: Annotated[tuple[str, ...], Words, Unique]
-    repeats: int = Field(ge=1, le=1000)
-    seed: NonNegativeInt
-    keep_models: bool
-    nj: Annotated[PositiveInt | None, Blank]
-    nproc: int = Field(1, ge=1, le=64)
-    skip_bad: bool = False
-    allow_leaks: bool = False
-    cmd: Annotated[tuple[str, ...], BeforeValidator(_shell_words), Field(min_length=1)]
-    device: Annotated[str, AfterValidator(_device)]
-    dry_run: bool
+
+class Options(Config, frozen=True):
+    """The options of a recipe. An empty list leaves the choice to the settings in conf/."""
+
+    root: Absolute  # the checkout
+    recipe: str = _option("", "a folder in egs/, such as esc10 (demo, or own with --data)")
+    stage: Stage = _option(0, "first stage of the run")
+    stop_stage: Stage = _option(5, "last stage of the run")
+    work: Absolute = _option("", "where data/ and exp/ go (the folder of the recipe)")
+    corpus: OptionalPath = _option(None, "the target corpus; downloaded when not given")
+    data: OptionalPath = _option(None, "own clips: class folders, a CSV or a Kaldi data directory")
+    speech: OptionalPath = _option(None, "where RM, WSJ or LibriSpeech lies")
+    config: OptionalPath = _option(None, "YAML that replaces settings in conf/")
+    pretrain: Names = _option((), "sources to compare, or folders of unlabelled audio")
+    model: Names = _option((), "any of cnn, dnn, envnet2 and se-envnet2")
+    encoder: EncoderChoice = _option("shipped", "of the cnn: shipped, retrain, or the folder of one")
+    layers: Annotated[tuple[Layers, ...], Words, Unique] = _option((), "hidden layers of the dnn")
+    units: Annotated[tuple[Units, ...], Words, Unique] = _option((), "units in each of them")
+    freeze: FreezeList = _option((), "how many of the lowest hidden layers stay fixed")
+    shots: ShotsList = _option(("all",), "training clips per class")
+    folds: Names = _option((), "folds to test on (every one)")
+    repeats: int = _option(1, "draws of training clips in each fold", ge=1, le=1000)
+    seed: NonNegativeInt = _option(0, "of splits, draws and training")
+    skip_bad: bool = _option(False, "leave out, and list, clips that cannot be read")
+    allow_leaks: bool = _option(False, "score your folds although they share a recording or group")
+    keep_models: bool = _option(False, "keep the weights of every run, however large")
+    nj: Annotated[PositiveInt | None, Blank] = _option(None, "parallel jobs")
+    nproc: int = _option(1, "processes or GPUs that share one pre-training job", ge=1, le=64)
+    cmd: Command = _option(("local",), "local, slurm, or a Kaldi launcher such as run.pl")
+    device: Annotated[str, AfterValidator(_device)] = _option("auto", "auto, cpu, cuda or cuda:N")
+    dry_run: bool = _option(False, "list the jobs, and run nothing")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _derived_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Choose the recipe and work directory, and look in the checkout for a --config that is not found here."""
+        root, config = Path(values["root"]), values.get("config")
+        recipe = values.get("recipe") or ("own" if values.get("data") else "demo")
+        if config and not Path(config).exists() and (root / config).exists():
+            config = root / config
+        return values | {"recipe": recipe, "work": values.get("work") or root / "egs" / recipe, "config": config}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -95,16 +114,8 @@ class Options(Config, frozen=True):
         return self
 
     @classmethod
-    def from_arguments(cls, arguments: Sequence[str]) -> Self:
-        return cls.parse({name: value for name, _, value in (word.partition("=") for word in arguments)}, "run.sh")
-
-    @classmethod
     def _name(cls, path: list[str]) -> str:
         return "--" + path[0].replace("_", "-") if path else ""
-
-    @property
-    def local(self) -> bool:
-        return self.cmd == ("local",)
 
     @property
     def downloads(self) -> Path:

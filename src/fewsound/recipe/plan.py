@@ -9,6 +9,7 @@ from pathlib import Path
 from fewsound.data import splits
 from fewsound.data.kaldi_dir import write_table
 from fewsound.engine.job import Job
+from fewsound.engine.options import LaunchOptions
 from fewsound.errors import FewsoundError, suggest
 from fewsound.evaluation.results import BASELINE, Condition, Run
 from fewsound.features.feature_set import FeatureSet
@@ -102,6 +103,11 @@ class Plan:
         self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
 
     @property
+    def launch_options(self) -> LaunchOptions:
+        given = self.options
+        return LaunchOptions(given.cmd, given.nj, given.nproc, given.device, self.settings.slurm, given.root / "conf")
+
+    @property
     def feature_sets(self) -> Iterable[FeatureSet]:
         return self._features.values()
 
@@ -178,9 +184,6 @@ class Plan:
     def caches(self, runs: Iterable[Run]) -> list[Job]:
         models = [self.models[run] for run in runs]
         return list(dict.fromkeys(job for model in models for job in model.method.caches(model)))
-
-    def name(self, job: Job) -> str:
-        return job.folder.relative_to(self.options.work).as_posix()
 
     def assume_unprepared(self) -> None:
         """For a dry run before stage 0: name the jobs without knowing their clips."""

@@ -9,7 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from fewsound.data.splits import TRAIN_ONLY
-from fewsound.engine.estimate import spoken
+from fewsound.engine.estimate import format_duration
 from fewsound.engine.job import Job, JobContext
 from fewsound.engine.provenance import provenance
 from fewsound.evaluation.results import Condition, Run
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class MakeReport(Job):
-    stage, kind = 5, "report/2"
+    kind = "report/2"
 
     def __init__(self, plan: Plan, finished: Sequence[Run]) -> None:
         self.plan, self.folder = plan, plan.exp / "report"
@@ -48,7 +48,7 @@ class MakeReport(Job):
         facts = [
             *self.data,
             f"Folds: {folds}; repeats: {plan.options.repeats}; seed: {plan.options.seed}",
-            f"Training time, summed over jobs: {spoken(sum(record.get('seconds', 0) for record in trained))}",
+            f"Training time, summed over jobs: {format_duration(sum(record.get('seconds', 0) for record in trained))}",
             versions + (f"; trained at commit {commits}" if commits else ""),
         ]
         summaries = summarise(plan.runs, {run: job.read() for run, job in self.scorers.items()})

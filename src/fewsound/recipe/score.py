@@ -18,7 +18,7 @@ SCORE = "score.json"
 
 
 class ScoreRun(Job):
-    stage, kind, light = 4, "score/1", True
+    kind, light = "score/1", True
 
     def __init__(self, model: FineTune) -> None:
         self.model, self.folder, self.needs = model, model.folder.with_name("score"), [model.decode]

@@ -1,64 +1,48 @@
 """What each stage does. The scripts in steps/ call these."""
 
-import sys
-from collections.abc import Callable
 from pathlib import Path
 
-from fewsound.engine.launch import run_jobs
-from fewsound.engine.queue import Queue
-from fewsound.engine.run_lock import end_with_run, lock
 from fewsound.files import read_text, write_bytes
-from fewsound.program import program
-from fewsound.recipe.checks import finished_runs, require_stage, say_time_needed
-from fewsound.recipe.options import Options
+from fewsound.recipe.checks import finished_runs, print_time_estimate, require_stage
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.report_job import MakeReport
 from fewsound.recipe.score import write_results
-
-
-def main(stage: Callable[[Plan], None]) -> None:
-    """Run a stage with the options on the command line, alone in its work directory."""
-    with program():
-        end_with_run()
-        plan = Plan(Options.from_arguments(sys.argv[1:]))
-        lock(plan.options.work)
-        Queue.close_abandoned(plan.exp / "log")
-        stage(plan)
+from fewsound.recipe.stage_jobs import StageJobs
 
 
 def prepare_data(plan: Plan) -> None:
-    run_jobs(plan, plan.jobs(0))
+    StageJobs(plan, 0).run()
     for dataset in plan.datasets.values():
         dataset.prepare()
     plan.save_draws()
 
 
 def make_features(plan: Plan) -> None:
-    run_jobs(plan, plan.jobs(1))
+    StageJobs(plan, 1).run()
     for features in plan.feature_sets:
         features.publish()
 
 
 def pretrain(plan: Plan) -> None:
     require_stage(plan, 1)
-    say_time_needed(plan)
+    print_time_estimate(plan)
     if not plan.jobs(2):
         print("nothing to pre-train")
-    run_jobs(plan, plan.jobs(2))
+    StageJobs(plan, 2).run()
 
 
 def finetune(plan: Plan) -> None:
     require_stage(plan, 2)
     if plan.options.stage == 3:
-        say_time_needed(plan)
+        print_time_estimate(plan)
     if plan.options.stage > 0:  # otherwise stage 0 has just saved them
         plan.save_draws()
-    run_jobs(plan, plan.jobs(3))
+    StageJobs(plan, 3).run()
 
 
 def score(plan: Plan) -> None:
     scorers = {run: plan.scorers[run] for run in finished_runs(plan, 3)}
-    run_jobs(plan, [*(job.model.decode for job in scorers.values()), *scorers.values()])
+    StageJobs(plan, 4).run([*(job.model.decode for job in scorers.values()), *scorers.values()])
     scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.conditions.index(run.condition))}
     baseline = {run: scores.pop(run) for run in list(scores) if run.condition == run.condition.baseline}
     write_results(plan.exp / "baseline.csv", baseline)

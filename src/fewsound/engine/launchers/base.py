@@ -7,37 +7,39 @@ from pathlib import Path
 
 from fewsound.engine import worker
 from fewsound.engine.job_batches import JobBatch
+from fewsound.engine.job_source import JobSource
+from fewsound.engine.options import LaunchOptions
 from fewsound.engine.queue import Queue
 from fewsound.files import write_text
-from fewsound.recipe.plan import Plan
 
-WORKER = [sys.executable, "-P", "-m", worker.__name__]  # -P: the current folder is the user's, not a place for modules
+WORKER = [sys.executable, "-P", "-m", worker.__name__]  # -P: never import from the user's current folder
 POLL_SECONDS = 0.25
 _PASSED_ON = ("PATH", "PYTHON", "MALLOC_", "OPENBLAS_", "LD_LIBRARY_PATH")  # slurm.pl passes on nothing but PATH
 
 
 class Launcher:
-    """Making one refuses what could not be launched."""
+    """Starts workers for a queue. The constructor raises FewsoundError if it could not do so."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, source: JobSource, options: LaunchOptions) -> None:
+        self.source, self.options = source, options
 
-    def fitted(self, batch: JobBatch) -> JobBatch:
-        """The batch, with the workers, threads and device that it gets here."""
+    def adjust(self, batch: JobBatch) -> JobBatch:
+        """The batch, with the workers, threads and device that it gets under this launcher."""
         return batch
 
     def run(self, batch: JobBatch, queue: Queue) -> dict[int, str]:
-        """Return once no worker is at work, with any problems that are not noted in the queue."""
+        """Wait until the workers have finished. Returns, by job number, problems that the queue may lack."""
         raise NotImplementedError
 
     def close(self) -> None:
-        pass
+        """Stop any workers that were kept for later batches."""
 
 
 def write_script(queue: Queue) -> Path:
-    """A script that starts a worker on another machine. Its argument is the log that the launcher writes."""
+    """A script that starts a worker on another machine. It takes the launcher's log and the worker's number."""
     lines = [f"export {shlex.quote(f'{k}={v}')}" for k, v in os.environ.items() if k.startswith(_PASSED_ON)]
     lines += ["log=$1; [[ $log == /* ]] || log=$PWD/$log"]
-    lines += [f'cd {shlex.quote(str(Path.cwd()))} && exec {shlex.join([*WORKER, str(queue.folder)])} "$log"']
+    command = f'{shlex.join(WORKER)} "${{2:-1}}" {shlex.quote(str(queue.folder))} "$log"'
+    lines += [f"cd {shlex.quote(str(Path.cwd()))} && exec {command}"]
     write_text(script := queue.folder / "work.sh", "\n".join(lines) + "\n")
     return script

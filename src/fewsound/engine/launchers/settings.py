@@ -1,4 +1,4 @@
-"""What jobs request from Slurm. conf/slurm.yaml has the values, and explains each."""
+"""What jobs request from Slurm. Recipes take the values from conf/slurm.yaml, which explains each."""
 
 from typing import Annotated
 
@@ -12,16 +12,20 @@ Sbatch = dict[
 
 
 class Request(Config, frozen=True):
-    cpus: PositiveInt
-    memory_gb: PositiveFloat
-    gpus: NonNegativeInt | None
-    hours: PositiveFloat
-    sbatch: Sbatch
+    """The resources of one worker. With `gpus` None, it gets a GPU only under --device cuda."""
+
+    cpus: PositiveInt = 1
+    memory_gb: PositiveFloat = 4
+    gpus: NonNegativeInt | None = None
+    hours: PositiveFloat = 24
+    sbatch: Sbatch = Field(default_factory=dict)
 
 
 class SlurmSettings(Config, frozen=True):
-    workers: PositiveInt
-    sbatch: Sbatch
-    features: Request
-    training: Request
-    scoring: Request
+    """Jobs that have a workload make the `training` request, and others the one that `Job.request` names."""
+
+    workers: PositiveInt = 16
+    sbatch: Sbatch = Field(default_factory=dict)
+    features: Request = Field(default_factory=Request)
+    training: Request = Field(default_factory=Request)
+    scoring: Request = Field(default_factory=Request)

@@ -125,7 +125,7 @@ class DnnMethod(Method):
 class RbmLayer(Job):
     """Stage 2: the RBM on top of those in `needs`. It hears all of `source`, or the training side of `own`."""
 
-    stage, kind = 2, "rbm/1"
+    kind = "rbm/1"
 
     folder: Path
     needs: Sequence[Job] = field()

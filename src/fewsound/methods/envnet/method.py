@@ -123,7 +123,7 @@ class EnvNetMethod(Method):
 class Pretrain(Job):
     """Stage 2: a model folder for the classes of a generated set."""
 
-    stage, kind, shareable = 2, "envnet-pretrain/1", True
+    kind, shareable = "envnet-pretrain/1", True
 
     folder: Path
     method: EnvNetMethod
