@@ -24,9 +24,12 @@ def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
     before = stamps()
     profiled = run_sh(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert stamps() == before
-    imported = {line.split()[-1] for line in profiled.splitlines() if line.startswith("import time")}
-    assert "numpy" in imported
-    assert not imported & {"torch", "scipy", "matplotlib"}
+
+    def imported(printed):
+        return {line.split()[-1] for line in printed.splitlines() if line.startswith("import time")}
+
+    assert imported(profiled) & {"numpy", "torch", "matplotlib"} == {"numpy"}
+    assert "scipy" not in imported(profiled.split("== Stage 4")[0])  # an interval over few groups needs it
     assert run_sh(*arguments, "--stage", 3, "--stop-stage", 3, cwd=tmp_path).count("== Stage") == 1
 
 
