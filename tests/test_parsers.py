@@ -3,11 +3,10 @@
 import csv
 import io
 import subprocess
-from contextlib import suppress
 
 import pytest
 from helpers import ROOT
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fewsound import FewsoundError
@@ -17,6 +16,11 @@ from fewsound.data.label_table import labelled_csv
 from fewsound.features.options import FbankOptions
 from fewsound.recipe.settings import Settings
 
+VALID_ROW = "a.wav,dog,0,1\n"
+VALID_SEGMENTS = "u a 0 1\nv a 1 -1\n"
+VALID_CONF = "--frame-length=1\n--use-energy\n"
+VALID_YAML = "dnn: {layers: 1}\n"
+
 cells = st.text("ab é猫'\",;=$#", max_size=5).map(lambda text: f"x{text}x")
 
 
@@ -24,6 +28,15 @@ def junk(*words):
     return st.lists(st.sampled_from([*words, *" \n\n\r\t\0\"',;=#é", "1", "-1", "nan", "1e999"]), max_size=25).map(
         "".join
     )
+
+
+def parsed(parse, text, valid):
+    """What `parse()` gives, or None if it refuses with a message, which it must not do to the `valid` text."""
+    try:
+        return parse()
+    except FewsoundError:
+        assert text != valid
+        return None
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +71,12 @@ def test_a_table_is_the_same_however_it_is_saved(file, rows, separator, ending, 
 
 
 @given(text=junk("a.wav,dog", ",0,1"))
+@example(text=VALID_ROW)
 def test_any_rows_give_whole_clips_or_a_message(file, text):
-    with suppress(FewsoundError):
-        for clip in labelled_csv(file("path,label,start,end\nb.wav,cat\n" + text)):
-            assert clip.label and clip.id.split() == [clip.id] and 0 <= clip.span[0] < clip.span[1]
+    clips = parsed(lambda: labelled_csv(file("path,label,start,end\nb.wav,cat\n" + text)), text, VALID_ROW)
+    if clips is not None:
+        assert clips[0].label == "cat"
+        assert all(clip.label and clip.id.split() == [clip.id] and 0 <= clip.span[0] < clip.span[1] for clip in clips)
 
 
 @given(table=st.dictionaries(st.text(min_size=1).map(as_key), cells, min_size=1))
@@ -71,10 +86,11 @@ def test_a_kaldi_table_is_read_back(file, table):
 
 
 @given(text=junk("u a 0 1", "v a 1 ", " a "))
+@example(text=VALID_SEGMENTS)
 def test_any_segments_give_ordered_spans_or_a_message(file, text):
     file("a a.wav\n", "wav.scp")
-    with suppress(FewsoundError):
-        clips = kaldi_dir.read_dir(file(text, "segments").parent)
+    clips = parsed(lambda: kaldi_dir.read_dir(file(text, "segments").parent), text, VALID_SEGMENTS)
+    if clips is not None:
         assert clips and all(0 <= clip.span[0] < clip.span[1] for clip in clips)
 
 
@@ -93,16 +109,19 @@ def test_fbank_options_are_read_back(file, options):
 
 
 @given(text=junk("--dither=", "--frame-length=", "--sample-frequency=", "--use-energy", "--"))
+@example(text=VALID_CONF)
 def test_any_fbank_conf_gives_usable_options_or_a_message(file, text):
-    with suppress(FewsoundError):
-        options = FbankOptions.read(file(text))
+    options = parsed(lambda: FbankOptions.read(file(text)), text, VALID_CONF)
+    if options is not None:
         assert options.fft_size >= options.length >= 2 and options.shift >= 1
 
 
 @given(text=junk("dnn: ", "{", "}", "layers: ", "fbank: ", "&a ", "*a", "- ", "2001-13-45", "~x", "? "))
+@example(text=VALID_YAML)
 def test_any_yaml_gives_settings_or_a_message(file, text):
-    with suppress(FewsoundError):
-        assert 1 <= Settings.load(ROOT, "own", file(text)).dnn.layers <= 16
+    settings = parsed(lambda: Settings.load(ROOT, "own", file(text)), text, VALID_YAML)
+    if settings is not None:
+        assert 1 <= settings.dnn.layers <= 16
 
 
 @pytest.mark.parametrize(
