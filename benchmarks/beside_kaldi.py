@@ -21,7 +21,7 @@ from fewsound.files import write_csv
 from fewsound.methods.dbn.network import Dnn
 from fewsound.methods.dbn.nnet1 import export_nnet1
 from fewsound.methods.dbn.settings import DnnShape
-from fewsound.model.store import Model
+from fewsound.model.network_model import NetworkModel
 from fewsound.threads import cores
 
 HOURS, INPUTS, CLASSES = 5, 520, 10
@@ -95,7 +95,9 @@ class BesideKaldi:
         dnn = Dnn(DnnShape(bands=40, context=6, layers=3, units=512), CLASSES)
         normalisation = cmvn.mean_and_scale(cmvn.accumulate(index.values(), 40))
         dnn.initialise(dnn.random_layers(0), *map(torch.from_numpy, normalisation))
-        export_nnet1(Model(dnn, FbankOptions.read(FBANK), list(map(str, range(CLASSES)))), self.folder / "whole.nnet")
+        export_nnet1(
+            NetworkModel(dnn, FbankOptions.read(FBANK), list(map(str, range(CLASSES)))), self.folder / "whole.nnet"
+        )
         self.kaldi("nnet-copy --remove-last-components=8 whole.nnet stack0.nnet")
         self.kaldi("nnet-copy --remove-first-components=3 whole.nnet random.nnet")
         self.kaldi("nnet-copy --remove-first-components=9 whole.nnet output.nnet")

@@ -1,28 +1,38 @@
 #!/usr/bin/env python3
 """Accuracy by clips a class on the development sets, for encoders, parts of the head, and the forest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sets
-import torch
 
+from fewsound.cli.experiment import forest_input, forest_trainer
+from fewsound.data.clip import Clip
 from fewsound.data.splits import Draw
+from fewsound.encoders.embedding import Block, Embedding
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.variants import embed_variants
 from fewsound.evaluation.results import Run
-from fewsound.evaluation.validation import Classify, closed_form, cnn_condition, cross_validate, forest, forest_input
+from fewsound.evaluation.scoring import Probabilities
+from fewsound.evaluation.validation import cross_validate, ridge_trainer
 from fewsound.heads.ridge import Choice, Ridge
-from fewsound.model.collection import Collection
-from fewsound.model.embedded import hear, load_embedder
+from fewsound.methods.cnn.conditions import cnn_condition
 
 SHOTS = (1, 2, 4, 8)
 
 
-def fixed_detail(collection: Collection, detail: float, draw: Draw, run: Run) -> torch.Tensor:
-    head = Ridge(collection.embeddings(draw.train), draw.train, collection.shape).fit(Choice(detail))
-    return head(collection.embeddings(draw.test)[:, 0])
+def stacked(embeddings: Mapping[str, Embedding], clips: Sequence[Clip]) -> Embedding:
+    return Embedding.stack([embeddings[clip.id] for clip in clips])
+
+
+def fixed_detail(
+    embeddings: Mapping[str, Embedding], blocks: Sequence[Block], detail: float, draw: Draw, run: Run
+) -> Probabilities:
+    head = Ridge(stacked(embeddings, draw.train), draw.train, blocks).fit(Choice(detail))
+    return lambda clips: head(stacked(embeddings, clips)[:, 0]).softmax(1).numpy()
 
 
 def main() -> None:
@@ -36,17 +46,17 @@ def main() -> None:
 
 
 def compare(data: sets.Set, encoders: Sequence[Path | None], repeats: int) -> None:
-    for number, encoder in enumerate(encoders):
-        embedder = load_embedder(encoder)
-        heard = [hear(embedder, *sound, forest_input(*sound)) for sound in data.of(data.clips)]
-        collection = Collection(embedder, data.clips, heard)
-        methods: dict[str, Classify] = {str(encoder or "shipped"): closed_form(collection.embeddings, collection.shape)}
+    for number, folder in enumerate(encoders):
+        encoder = ProceduralEncoder.load(folder)
+        embeddings = {key: embed_variants(encoder, *sound) for key, sound in data.sounds.items()}
+        trainers = {str(folder or "shipped"): ridge_trainer(partial(stacked, embeddings), encoder.blocks)}
         if not number:
-            methods |= {f"  detail fixed at {detail}": partial(fixed_detail, collection, detail) for detail in (0, 3)}
-            methods["forest"] = forest(collection, 0)
-        for title, method in methods.items():
-            cells = [replace(cnn_condition(collection.shape), shots=shots) for shots in SHOTS]
-            errors = [cross_validate(data.clips, cell, method, 0, repeats).cer for cell in cells]
+            for detail in (0, 3):
+                trainers[f"  detail fixed at {detail}"] = partial(fixed_detail, embeddings, encoder.blocks, detail)
+            trainers["forest"] = forest_trainer({key: forest_input(*sound) for key, sound in data.sounds.items()}, 0)
+        for title, trainer in trainers.items():
+            conditions = [replace(cnn_condition(encoder.network.shape), shots=shots) for shots in SHOTS]
+            errors = [cross_validate(data.clips, condition, trainer, 0, repeats).cer for condition in conditions]
             right = [100 - cer.value for cer in errors if cer]
             print(f"  {title:28}", *(f"{value:5.1f}" for value in right), f" mean {np.mean(right):.1f}", flush=True)
 

@@ -11,8 +11,9 @@ import numpy as np
 from fewsound import audio
 from fewsound.data.clip import Clip
 from fewsound.data.folders import class_folders
-from fewsound.data.inventory import measure
+from fewsound.data.ingest import ingest
 from fewsound.data.label_table import labelled_csv
+from fewsound.data.source import Source
 from fewsound.data.splits import with_folds
 from fewsound.recipe.corpus import load_corpus
 from fewsound.recipe.settings import Settings
@@ -50,7 +51,7 @@ def load(corpora: Path, name: str) -> Set:
         clips = labelled_csv(corpora / name / "labels.csv")
     else:
         clips = [replace(clip, label=_stroke(clip)) for clip in class_folders(corpora / "percussion" / "samples")]
-    clips, rng = with_folds(measure(clips, {}), None, 0), np.random.default_rng(0)
+    clips, rng = with_folds(ingest(Source(clips), trusted=True).clips, None, 0), np.random.default_rng(0)
     sounds = {clip.id: audio.read(clip.audio) for clip in clips}
     return Set(clips, {key: _roughened(*sound, rng) for key, sound in sounds.items()} if "noisy" in name else sounds)
 

@@ -11,7 +11,8 @@ from helpers import DEFAULTS, TINY_CNN, TINY_ENVNET, changed
 from fewsound.backend import distributed
 from fewsound.backend.torch_setup import seeded
 from fewsound.encoders.procedural import contrastive
-from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.network import ConvNetwork
+from fewsound.encoders.procedural.settings import EncoderDescription
 from fewsound.methods.envnet.between_class import BetweenClassTrainer
 from fewsound.methods.envnet.network import EnvNet
 from fewsound.methods.envnet.settings import EnvNetShape
@@ -20,7 +21,7 @@ from fewsound.methods.envnet.settings import EnvNetShape
 def gradients():
     """Batch norm and dropout, which each process has for itself, are switched off."""
     with seeded(0):
-        encoder = Encoder(changed(DEFAULTS.cnn.shape, **TINY_CNN["shape"]))
+        encoder = ConvNetwork(EncoderDescription(shape=changed(DEFAULTS.cnn.shape, **TINY_CNN["shape"])))
         power = torch.rand(2, 8, 64, 32).pow(9).chunk(distributed.size(), 1)[distributed.rank()].flatten(0, 1)
         scenes = SimpleNamespace(device=torch.device("cpu"), batch=lambda: power)
         picker = contrastive.ContrastiveTrainer(encoder, scenes, DEFAULTS.cnn.pretrain)

@@ -12,10 +12,8 @@ from time import monotonic, sleep
 import numpy as np
 import psutil
 import soundfile
-import torch
 import yaml
 
-from fewsound.features.extract import extract
 from fewsound.recipe import stages
 from fewsound.recipe.checks import preflight
 from fewsound.recipe.options import Options
@@ -204,8 +202,7 @@ def run_stages(work, **values):
 
 def posterior(model, samples, rate=RATE):
     """A recording's class probabilities, from nothing but a loaded model."""
-    features = extract(samples, rate, model.front_end)
-    return model.network.posterior(torch.from_numpy(features.sounding), "mean").numpy()
+    return model.answer(samples, rate).probabilities.numpy()
 
 
 def weights(work, baseline=False):

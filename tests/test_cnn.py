@@ -1,6 +1,7 @@
 """The embedding, the closed-form head and the forest, and their place in the recipes."""
 
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -14,16 +15,16 @@ from sklearn.ensemble import RandomForestClassifier
 from fewsound import FewsoundError, SoundClassifier
 from fewsound.data.clip import Clip
 from fewsound.data.splits import inner_folds
-from fewsound.encoders.procedural.encoder import VIEWS
-from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.embedding import Embedding, Statistics
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.settings import SHIPPED_ENCODER
 from fewsound.heads.ridge import Ridge
 from fewsound.methods.forest.settings import FOREST_TREES
 from fewsound.methods.forest.training import grow_forest
-from fewsound.model.embedded import load_embedder
-from fewsound.model.store import Model
+from fewsound.model.loading import load_model
 
-EMBEDDER = load_embedder(None)
+ENCODER = ProceduralEncoder.load()
 
 
 @settings(max_examples=10)
@@ -32,40 +33,64 @@ def test_gain_and_silence_do_not_change_an_embedding(before, after, gain_db, sec
     sound = knock(700, seconds=seconds)
     moved = torch.from_numpy(np.pad(sound, (before, after)) * np.float32(10 ** (gain_db / 20)))
     with torch.no_grad():
-        assert (EMBEDDER(moved[None])[0] - EMBEDDER.embed(sound))[VIEWS].abs().max() < 1e-3
+        assert (ENCODER(moved[None]).values[0] - ENCODER.embed(sound, 16000).values).abs().max() < 1e-3
 
 
 @pytest.mark.parametrize("samples", [[], [0.0] * 900, [0.5], [1e-30] * 500, [1.0] * 20000])
 def test_degenerate_sounds_have_finite_embeddings(samples):
-    assert EMBEDDER.embed(np.array(samples, np.float32)).isfinite().all()
+    assert ENCODER.embed(np.array(samples, np.float32), 16000).packed().isfinite().all()
 
 
-def test_an_embedding_is_the_same_on_each_device(device):
-    sound = knock(400)
-    assert (load_embedder(None).to(device).embed(sound) - EMBEDDER.embed(sound)).abs().max() < 0.05
+def test_an_embedding_on_each_device_matches_the_plain_network_on_the_cpu(device):
+    sound, plain = knock(400), ProceduralEncoder.load()
+    plain.folded = plain.network  # with its batch norms, and torch's public convolution
+    fast = ProceduralEncoder.load().to(device).embed(sound, 16000).values
+    assert (fast - plain.embed(sound, 16000).values).abs().max() < (1e-3 if device.type == "cpu" else 0.05)
+
+
+def test_an_encoder_declares_its_blocks_and_frames():
+    assert ENCODER.embed(knock(400), 16000).values.shape == (sum(block.size for block in ENCODER.blocks),)
+    assert sum(block.coarse_weight for block in ENCODER.blocks) == pytest.approx(1)
+    assert sum(block.fine_weight for block in ENCODER.blocks) == pytest.approx(1)
+    for layer in ENCODER.frames(torch.randn(2, 2 * ENCODER.rate)):
+        assert layer.values.shape[1] * layer.step_seconds == pytest.approx(2, abs=0.1)
+
+
+def test_a_model_keeps_the_embedding_settings_of_its_encoder(tmp_path):
+    folder = shutil.copytree(SHIPPED_ENCODER, tmp_path / "encoder")
+    description = json.loads((folder / "encoder.json").read_text())
+    (folder / "encoder.json").write_text(json.dumps(description | {"embedding": {"attention_power": 1}}))
+    sounds = [(knock(300), 16000), (knock(900), 16000)]
+    model = SoundClassifier(encoder=folder).fit(sounds, ["low", "mid"])
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(SoundClassifier.load(tmp_path / "model").embed(sounds), model.embed(sounds))
+    assert np.abs(model.embed(sounds) - SoundClassifier().embed(sounds)).max() > 0.01
 
 
 def random_task(labels, signal, seed=0):
     """Embeddings in which classes differ by `signal` times the noise."""
     generator = torch.Generator().manual_seed(seed)
-    means = torch.rand(max(labels) + 1, 1, EMBEDDER.size, generator=generator)
-    vectors = (signal * means[labels] + torch.rand(len(labels), 1, EMBEDDER.size, generator=generator)).repeat(1, 3, 1)
-    return vectors, [Clip(str(n), "", str(n), str(label), digest=str(n)) for n, label in enumerate(labels)]
+    means = torch.rand(max(labels) + 1, 1, ENCODER.size, generator=generator)
+    vectors = (signal * means[labels] + torch.rand(len(labels), 1, ENCODER.size, generator=generator)).repeat(1, 3, 1)
+    statistics = Statistics.from_matrix(torch.ones(len(labels), 3, 4))
+    return Embedding(vectors, statistics), [
+        Clip(str(n), "", str(n), str(label), digest=str(n)) for n, label in enumerate(labels)
+    ]
 
 
 def test_confidence_falls_when_held_out_clips_are_not_recognised():
-    def sharpness(signal):
+    def logit_scale(signal):
         vectors, clips = random_task([0, 1, 2, 3] * 10, signal)
         shuffled = vectors[torch.randperm(40, generator=torch.Generator().manual_seed(1))]
-        return [Ridge(given, clips, EMBEDDER.encoder.shape).choose().sharpness for given in (vectors, shuffled)]
+        return [Ridge(given, clips, ENCODER.blocks).choose().logit_scale for given in (vectors, shuffled)]
 
-    honest, misled = sharpness(3)
+    honest, misled = logit_scale(3)
     assert misled < honest / 2
 
 
 def test_a_class_of_one_clip_is_not_swamped():
     vectors, clips = random_task([0] * 60 + [1] * 10 + [2, 2], 0.5)
-    head = Ridge(vectors[:-1], clips[:-1], EMBEDDER.encoder.shape).fit()
+    head = Ridge(vectors[:-1], clips[:-1], ENCODER.blocks).fit()
     assert head(vectors[-1:, 0]).argmax() == 2
 
 
@@ -124,7 +149,7 @@ def test_a_test_clip_or_another_encoder_redoes_only_what_it_must(experiment, tmp
     assert run(encoder=given) == {"given", "1", "model", "decode", "score"}
     shutil.copy(experiment.data.with_name("clip13.wav"), experiment.data.with_name("clip00.wav"))
     assert run(encoder=given) == {"1", "decode", "score"}
-    Encoder(EMBEDDER.encoder.shape).save(given)
+    ConvNetwork(ENCODER.network.description).save(given)
     assert run(encoder=given) == {"given", "1", "model", "decode", "score"}
     shutil.rmtree(experiment.work / "exp/pretrain/cnn_procedural/given_embeddings")
     with pytest.raises(FewsoundError, match="run from --stage 2"):
@@ -135,10 +160,10 @@ def test_frozen_stages_of_a_retrained_encoder_stay_as_they_are(experiment, devic
     values = {"model": "cnn", "pretrain": "procedural none", "freeze": "0 3 all", "encoder": "retrain", "folds": 1}
     experiment({"cnn": TINY_CNN}, device=device, **values)
     exp = experiment.work / "exp"
-    start = Encoder.load(exp / "pretrain/cnn_procedural/retrained")
+    start = ConvNetwork.load(exp / "pretrain/cnn_procedural/retrained")
     for freeze, kept in {"0": 0, "3": 3, "all": 5}.items():
-        model = Model.load(exp / f"cnn_retrained/procedural_freeze{freeze}_shotsall/fold1_repeat1/model")
-        stages = zip(model.network.embedder.encoder.stages, start.stages, strict=True)
+        model = load_model(exp / f"cnn_retrained/procedural_freeze{freeze}_shotsall/fold1_repeat1/model")
+        stages = zip(model.encoder.network.stages, start.stages, strict=True)
         same = [all(map(torch.equal, mine.state_dict().values(), old.state_dict().values())) for mine, old in stages]
         assert same == [True] * kept + [False] * (5 - kept)
         assert model.classes[posterior(model, tone(900, seed=77)).argmax()] == "mid"

@@ -13,8 +13,10 @@ from fewsound.data import kaldi_dir, splits
 from fewsound.data.caveats import caveats
 from fewsound.data.clip import Clip
 from fewsound.data.folders import passed_over
+from fewsound.data.ingest import ingest
 from fewsound.data.inventory import measure
 from fewsound.data.own import labelled_clips
+from fewsound.data.source import Source
 from fewsound.files import write_csv
 
 names = st.text("ab-!% é猫'\"$,;", min_size=1, max_size=4).map(lambda text: f"x{text}x")
@@ -124,20 +126,20 @@ def data_dir(tmp_path):
 
 def test_pipes_and_segments_are_measured_again_only_when_the_audio_changes(data_dir):
     cache = {}
-    first = measure(labelled_clips(data_dir), cache)
+    first, _ = measure(labelled_clips(data_dir), cache)
     assert [(clip.label, clip.seconds) for clip in first] == [("door knock", 0.5), ("bell", 1.5)]
-    assert measure(first, {key: [entry[0], "cached", 2.0] for key, entry in cache.items()}) != first
+    assert measure(first, {key: [entry[0], "cached", 2.0] for key, entry in cache.items()})[0] != first
     save(data_dir.parent / "wav" / "a.wav", tone(880, 3.0))
-    second = measure(first, cache)
+    second, _ = measure(first, cache)
     assert [clip.seconds for clip in second] == [0.5, 2.5]
     assert not {clip.digest for clip in first} & {clip.digest for clip in second}
     with pytest.raises(FewsoundError, match="past the end"):
-        measure([replace(first[0], segment=(2.9, 4.0))], cache)
+        ingest(Source([replace(first[0], segment=(2.9, 4.0))], cache))
 
 
 def test_all_unreadable_files_are_listed_at_once(tmp_path):
     with pytest.raises(FewsoundError, match=r"(?s)\(2\).*one\.wav.*two\.wav"):
-        measure([Clip(name, str(tmp_path / name), name) for name in ("one.wav", "two.wav")], {})
+        ingest(Source([Clip(name, str(tmp_path / name), name) for name in ("one.wav", "two.wav")]))
 
 
 @pytest.mark.parametrize(
@@ -214,7 +216,9 @@ def test_copies_share_a_fold_and_the_only_group_of_a_class_is_never_tested():
     clips = splits.with_folds(clips, None, 0)
     assert len({(clip.digest, clip.fold) for clip in clips}) == 13
     assert len(splits.tested_folds(clips)) == 5
-    assert list(caveats(clips)) == ["Warning: trained on but never tested, as a class needs two groups for that: rare"]
+    assert list(map(str, caveats(clips))) == [
+        "Warning: trained on but never tested, as a class needs two groups for that: rare"
+    ]
 
 
 def test_given_folds():
@@ -224,12 +228,12 @@ def test_given_folds():
     ]
     clips = splits.with_folds(clips, None, 0)
     assert splits.tested_folds(clips) == ["Test"]
-    assert [caveat.split(", and ")[1] for caveat in caveats(clips)] == ["always wrong: 1"]
+    assert [caveat.message.split(", and ")[1] for caveat in caveats(clips)] == ["always wrong: 1"]
 
 
 def test_a_validation_fold_beside_a_test_fold_is_remarked_on():
     clips = [replace(clip, fold=["train", "val", "test"][n % 3]) for n, clip in enumerate(corpus(2, 3))]
-    assert "test and val are each tested" in next(caveats(clips))
+    assert "test and val are each tested" in next(caveats(clips)).message
 
 
 def test_validation_keeps_a_session_of_several_classes_whole():

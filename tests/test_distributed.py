@@ -21,7 +21,7 @@ from helpers import (
     write_config,
 )
 
-from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.network import ConvNetwork
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1", "--local-addr=127.0.0.1"]
@@ -48,7 +48,7 @@ def test_the_encoder_script_runs_under_torchrun(tmp_path):
     config = write_config(tmp_path / "my.yaml", {"cnn": TINY_CNN})
     printed = torchrun(ROOT / "utils/train_encoder.py", tmp_path / "out", "--config", config, "--device", "cpu")
     assert printed.count("step 4/4") == 1
-    assert not Encoder.load(tmp_path / "out").untrained
+    assert not ConvNetwork.load(tmp_path / "out").untrained
     assert sorted(path.name for path in tmp_path.iterdir()) == ["my.yaml", "out"]
 
 

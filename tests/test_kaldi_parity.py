@@ -15,7 +15,7 @@ from fewsound.features.extract import extract
 from fewsound.features.options import FbankOptions
 from fewsound.methods.dbn.network import Dnn
 from fewsound.methods.dbn.settings import DnnShape
-from fewsound.model.store import Model
+from fewsound.model.network_model import NetworkModel
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +101,7 @@ def test_nnet_forward_gives_the_same_posteriors(kaldi, tmp_path):
         bias.normal_()
     dnn.mean.normal_(15)
     dnn.scale.uniform_(0.2, 0.5)
-    Model(dnn, FbankOptions(num_mel_bins=40, dither=0, **PAPER), list("abcd")).save(tmp_path)
+    NetworkModel(dnn, FbankOptions(num_mel_bins=40, dither=0, **PAPER), list("abcd")).save(tmp_path)
     main(["export", str(tmp_path), "--nnet1", str(tmp_path / "final.nnet")])
     wav = save(tmp_path / "a.wav", tone(700))
     (features,) = kaldi_fbank(kaldi, tmp_path, [wav], f"--config={tmp_path}/final.nnet.fbank.conf")
@@ -111,4 +111,4 @@ def test_nnet_forward_gives_the_same_posteriors(kaldi, tmp_path):
     high = save(tmp_path / "high.wav", tone(700, rate=44100), 44100)
     assert kaldi_fbank(kaldi, tmp_path, [high], f"--config={tmp_path}/final.nnet.fbank.conf")[0].shape == features.shape
     np.testing.assert_allclose(dnn.piece_logits(torch.tensor(features)).softmax(1), theirs, atol=1e-5)
-    np.testing.assert_allclose(posterior(Model.load(tmp_path), *audio.read(str(wav))), theirs.mean(0), atol=1e-4)
+    np.testing.assert_allclose(posterior(NetworkModel.load(tmp_path), *audio.read(str(wav))), theirs.mean(0), atol=1e-4)

@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import DEFAULTS, RATE, TINY_CNN, changed, knock_corpus, save, tone
+from helpers import RATE, knock_corpus, save, tone
 
 from fewsound import FewsoundError, SoundClassifier, audio, fbank, limits
 from fewsound.data import inventory
 from fewsound.data.clip import Clip
 from fewsound.data.kaldi_dir import validate
-from fewsound.encoders.procedural.encoder import view_sizes
+from fewsound.encoders.embedding import Block, Embedding
 from fewsound.heads.ridge import Ridge
 from fewsound.methods.forest import training as forest
 
@@ -100,10 +100,12 @@ def test_a_long_recording_for_pretraining_is_cut_and_loses_nothing(experiment, t
 
 
 def test_the_head_is_the_same_with_more_rows_than_values():
-    shape = changed(DEFAULTS.cnn.shape, **TINY_CNN["shape"])
     torch.manual_seed(0)
     clips = [Clip(str(n), "", str(n), str(n % 3), digest=str(n)) for n in range(40)]
-    ridge, rows = Ridge(torch.rand(40, 3, sum(view_sizes(shape))), clips, shape), torch.randn(40, 20)
+    ridge, rows = (
+        Ridge(Embedding.from_packed(torch.rand(40, 3, 24)), clips, [Block("all", 20, 1, 1)]),
+        torch.randn(40, 20),
+    )
     solve = partial(ridge._weights, labels=ridge.labels, weights=torch.rand(40) + 0.5, detail=1)
     torch.testing.assert_close(solve(rows), solve(torch.nn.functional.pad(rows, (0, 30)))[:, :20], atol=1e-3, rtol=0)
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from fewsound import FewsoundError, SoundClassifier, audio
 from fewsound.files import write_csv
-from fewsound.model.store import Model
+from fewsound.model.loading import load_model
 
 LABELS = ["=1+1", "<img src=x>", 'it\'s "é" 猫', "$(touch ran); `touch ran`"]
 ASCII = {"LC_ALL": "POSIX", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -129,7 +129,7 @@ def test_a_false_description_is_refused_without_being_built(tmp_path, changes):
     description = json.loads((model / "model.json").read_text())
     (model / "model.json").write_text(json.dumps(description | {"shape": description["shape"] | changes}))
     with pytest.raises(FewsoundError, match=r"does not fit|layers|bands"):
-        Model.load(model)
+        load_model(model)
 
 
 def test_a_playlist_does_not_open_other_files(tmp_path, monkeypatch):

@@ -15,9 +15,9 @@ from fewsound.backend.checkpoint import Checkpoint
 from fewsound.backend.torch_setup import seeded
 from fewsound.cli import main
 from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
-from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.scenes import Scenes
-from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderShape, encoder_shape
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription, EncoderShape, encoder_shape
 from fewsound.synthesis.procedural import signals
 from fewsound.synthesis.procedural.knobs import Knobs
 from fewsound.synthesis.procedural.listening import PROCEDURAL
@@ -78,7 +78,10 @@ def test_the_pool_at_a_step_does_not_depend_on_the_steps_before():
 def trainer(device="cpu", **values):
     chosen = changed(SETTINGS, **values)
     with seeded(0):
-        return ContrastiveTrainer(Encoder(SHAPE), Scenes(SHAPE.fbank, chosen, 0, torch.device(device)), chosen)
+        description = EncoderDescription(shape=SHAPE)
+        return ContrastiveTrainer(
+            ConvNetwork(description), Scenes(description.fbank, chosen, 0, torch.device(device)), chosen
+        )
 
 
 def test_the_encoder_learns_to_pair_takes(device):

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from fewsound import FewsoundError
 from fewsound.backend import checkpoint
 from fewsound.data.kaldi_dir import read_table, validate
-from fewsound.model.store import Model
+from fewsound.model.network_model import NetworkModel
 
 FEATURES = {"data/own", "data/own/fbank_16000/1", "data/own/waveform_16000/1"}
 
@@ -98,7 +98,9 @@ def test_frozen_layers_are_the_pretrained_ones(experiment):
     exp = experiment.work / "exp"
     stack = [load_file(exp / f"pretrain/dbn32_pcolor50/layer{n}/weights.safetensors") for n in (1, 2)]
     for freeze, expected in {"0": [False, False], "1": [True, False], "all": [True, True]}.items():
-        layers = Model.load(exp / f"dnn_2x32/pcolor50_freeze{freeze}_shotsall/fold1_repeat1/model").network.layers
+        layers = NetworkModel.load(
+            exp / f"dnn_2x32/pcolor50_freeze{freeze}_shotsall/fold1_repeat1/model"
+        ).network.layers
         pairs = zip(layers, stack, strict=False)
         assert [w.equal(rbm["weight"]) and b.equal(rbm["hidden_bias"]) for (w, b), rbm in pairs] == expected
 
@@ -111,13 +113,13 @@ def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
         scored = next(csv.DictReader(file))
     moved = shutil.move(run / "model", tmp_path / "moved")
     shutil.rmtree(experiment.work)
-    loaded = Model.load(moved)
+    loaded = NetworkModel.load(moved)
     probabilities = posterior(loaded, tone(300))
     assert loaded.classes[probabilities.argmax()] == scored["predicted"]
     assert probabilities.max() == pytest.approx(float(scored["confidence"]), abs=0.02)
     (moved / "model.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(FewsoundError, match="newer fewsound"):
-        Model.load(moved)
+        NetworkModel.load(moved)
 
 
 def test_methods_share_draws_and_pretraining_and_a_grid_extends(experiment):

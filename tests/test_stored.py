@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, posterior, tone
 
 from fewsound import SoundClassifier
-from fewsound.model.store import Model
+from fewsound.model.loading import load_model
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from fewsound.model.store import Model
 )
 def test_a_stored_model_answers_as_it_did(description):
     folder = description.parent
-    model, expected = Model.load(folder), json.loads(folder.with_name("posteriors.json").read_text())[folder.name]
+    model, expected = load_model(folder), json.loads(folder.with_name("posteriors.json").read_text())[folder.name]
     assert dict(zip(model.classes, posterior(model, tone(300)), strict=True)) == pytest.approx(expected, abs=1e-3)
 
 

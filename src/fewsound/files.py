@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from fewsound.errors import FewsoundError
 
-FORMAT = 1
+FORMAT = 1  # of all stored files but model.json, which has a version of its own
 RECORD = "record.json"  # in every folder that a recipe makes
 WEIGHTS = "weights.safetensors"  # the tensors of a model or a pre-training job
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \t\r\"]*[=+@-])")  # some locales split cells at semicolons too
@@ -58,21 +58,30 @@ def read_text(path: Path) -> str:
         raise FewsoundError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def json_bytes(content: Mapping[str, Any], version: int = FORMAT) -> bytes:
+    return (json.dumps({"format": version, **content}, indent=1, default=to_jsonable_python) + "\n").encode()
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, default=to_jsonable_python) + "\n")
+    write_bytes(path, json_bytes(content))
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """Read what `write_json` wrote. A missing or damaged file reads as empty."""
+    return read_versioned_json(path, FORMAT)[1]
+
+
+def read_versioned_json(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
+    """A file's format and its content, as `read_json` gives it. A format above `newest` is refused."""
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, RecursionError, ValueError):
-        return {}
+        return FORMAT, {}
     if not isinstance(content, dict) or not isinstance(version := content.pop("format", FORMAT), int):
-        return {}
-    if version > FORMAT:
+        return FORMAT, {}
+    if version > newest:
         raise FewsoundError(f"{path} was written by a newer fewsound; upgrade to open it")
-    return content
+    return version, content
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 """Working on many clips at once."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,8 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 Result = TypeVar("Result")
-
-_TURN = threading.RLock()  # torch's number of threads belongs to the process, so callers take turns
 
 
 def cores() -> int:
@@ -49,16 +48,55 @@ class Pool(ThreadPoolExecutor):
             yield running.popleft().result()
 
 
+class _TorchThreads:
+    """torch's number of threads belongs to the process. Callers that overlap share the number that the first found."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock, self.callers, self.threads = threading.Lock(), 0, 1
+
+    @contextmanager
+    def borrowed(self) -> Iterator[int]:
+        import torch
+
+        with self.lock:
+            if not self.callers:
+                self.threads = torch.get_num_threads()
+            self.callers += 1
+            _use_one_thread()
+        try:
+            yield self.threads
+        finally:
+            with self.lock:
+                self.callers = max(0, self.callers - 1)
+                torch.set_num_threads(self.threads)
+
+
+_TORCH_THREADS = _TorchThreads()
+
+
+def _use_one_thread() -> None:
+    import torch
+
+    torch.get_num_threads()  # a new thread's first call would otherwise replace the setting with the process's
+    torch.set_num_threads(1)
+
+
+def _after_fork() -> None:
+    """OpenMP's threads do not survive a fork, and a child that waits for them hangs for good."""
+    _TORCH_THREADS.reset()
+    if "torch" in sys.modules:
+        _use_one_thread()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 @contextmanager
 def clip_threads() -> Iterator[Pool]:
     """torch's threads, each with clips of its own: faster than sharing a clip, and the same on any number of cores."""
-    import torch
-
-    with _TURN:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with Pool(min(threads, cores()), lambda: torch.set_num_threads(1)) as pool:
-                yield pool
-        finally:
-            torch.set_num_threads(threads)
+    with _TORCH_THREADS.borrowed() as threads, Pool(min(threads, cores()), _use_one_thread) as pool:
+        yield pool

@@ -27,11 +27,16 @@ def _checksum(tensors: Mapping[str, Tensor], state: str) -> str:
     return str(checksum([*parts, state.encode()]))
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], state: str = "") -> None:
-    """safetensors' own writer would ignore the umask, and leave a deployed model readable by its owner alone."""
+def tensor_bytes(tensors: Mapping[str, Tensor], state: str = "") -> bytes:
+    """The content of a safetensors file that holds the tensors, some text, and a checksum of both."""
     plain = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     require_finite(plain.values())
-    write_bytes(path, save(plain, {"crc32": _checksum(plain, state)} | ({"state": state} if state else {})))
+    return save(plain, {"crc32": _checksum(plain, state)} | ({"state": state} if state else {}))
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], state: str = "") -> None:
+    """safetensors' own writer would ignore the umask, and leave a deployed model readable by its owner alone."""
+    write_bytes(path, tensor_bytes(tensors, state))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
@@ -58,14 +63,13 @@ def load_weights(folder: Path, name: str = WEIGHTS) -> dict[str, Tensor]:
     return read_tensors(folder / name)[0]
 
 
-def restored(build: Callable[[], Module], folder: Path, name: str = WEIGHTS) -> Module:
-    """A module with stored weights. It is first built without memory, so that a false shape costs nothing."""
-    tensors = load_weights(folder, name)
+def restored(build: Callable[[], Module], tensors: Mapping[str, Tensor], origin: Path) -> Module:
+    """A module with these weights. It is first built without memory, so that a false shape allocates nothing."""
     with torch.device("meta"):
         module = build()
     blank = module.state_dict()
     if {key: tensor.shape for key, tensor in tensors.items()} != {key: tensor.shape for key, tensor in blank.items()}:
-        raise FewsoundError(f"{folder / name} does not fit the description beside it")
+        raise FewsoundError(f"{origin} does not fit the description beside it")
     filled = {key: torch.empty_strided(like.shape, like.stride(), dtype=like.dtype) for key, like in blank.items()}
     module.load_state_dict({key: place.copy_(tensors[key]) for key, place in filled.items()}, assign=True)
     return module

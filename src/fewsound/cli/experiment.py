@@ -1,52 +1,84 @@
-"""The report on a set of recordings, without a recipe."""
+"""Cross-validation of a user's recordings, for `train` and `evaluate`."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from fewsound import __version__, audio
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts
-from fewsound.data.clip import Clip, require_classes
+from fewsound.data.clip import Clip, class_numbers, require_classes
 from fewsound.data.leaks import refuse_leaks
-from fewsound.data.own import passed_over_in
+from fewsound.data.own import labelled_clips, passed_over_in
 from fewsound.data.sounds import analysed
-from fewsound.encoders.procedural.settings import CNN_RATE
-from fewsound.evaluation.validation import (
-    closed_form,
-    cnn_condition,
-    cross_validate,
-    forest,
-    forest_input,
-    with_fewer_clips,
-)
-from fewsound.model.collection import Collection
+from fewsound.data.source import Source
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.evaluation.results import Run
+from fewsound.evaluation.scoring import Probabilities
+from fewsound.evaluation.validation import Trainer, cross_validate, ridge_trainer, with_fewer_clips
+from fewsound.features.extract import extract
+from fewsound.methods.cnn.conditions import cnn_condition
+from fewsound.methods.forest.network import mfcc_statistics
+from fewsound.methods.forest.settings import FRONT_END
+from fewsound.methods.forest.training import grow_forest
+from fewsound.model.training_set import EmbeddedClip, TrainingSet, ingest_for_training
 from fewsound.report.build import Experiment
-from fewsound.report.diagnosis import Diagnosis
+from fewsound.report.diagnosis import PLAYED_RATE, Diagnosis
 from fewsound.threads import Pool, cores
 
 
-def _sounds(clips: Sequence[Clip]) -> list[audio.Samples]:
-    with Pool(cores()) as pool:
-        found = dict(analysed(clips, lambda _, samples, rate: audio.resample(samples, rate, CNN_RATE), pool))
-    return [found[clip] for clip in clips]
+def forest_input(samples: audio.Samples, rate: float) -> Tensor:
+    return mfcc_statistics(torch.from_numpy(extract(samples, rate, FRONT_END).sounding[:, 0]))
 
 
-def evaluate(data: Path, encoder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool) -> Experiment:
+def forest_trainer(inputs: Mapping[str, Tensor], seed: int) -> Trainer:
+    """Fits the baseline. `inputs` has the `forest_input` of each clip, by id."""
+
+    def stacked(clips: Sequence[Clip]) -> Tensor:
+        return torch.stack([inputs[clip.id] for clip in clips])
+
+    def train(draw: splits.Draw, run: Run) -> Probabilities:
+        forest = grow_forest(stacked(draw.train), class_numbers(draw.train, draw.classes), run.seed(seed))
+        return lambda clips: forest(stacked(clips)).numpy()
+
+    return train
+
+
+def cross_validation(
+    data: Path, encoder_folder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool
+) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
-    collection = Collection.read(data, encoder, skip_bad, extra=forest_input)
-    require_classes(collection.clips)
-    clips = splits.with_folds(collection.clips, None, seed)
+    source, encoder = Source(labelled_clips(data)), ProceduralEncoder.load(encoder_folder)
+    ingested = ingest_for_training(
+        source, lambda *sound: (EmbeddedClip.of(encoder, *sound), forest_input(*sound)), skip_bad
+    )
+    require_classes(ingested.clips)
+    clips = splits.with_folds(ingested.clips, None, seed)
     if not allow_leaks:
         refuse_leaks(clips)
-    folds, condition = splits.require_folds(clips), cnn_condition(collection.shape, "given" if encoder else "shipped")
-    cnn = closed_form(collection.embeddings, collection.shape)
-    main = cross_validate(clips, condition, cnn, seed)
-    baseline = cross_validate(clips, condition.baseline, forest(collection, seed), seed)
-    words = ["fewsound", "evaluate", str(data), "--seed", str(seed), *(["--encoder", str(encoder)] if encoder else [])]
+    folds = splits.require_folds(clips)
+    condition = cnn_condition(encoder.network.shape, "given" if encoder_folder else "shipped")
+    training_set = TrainingSet(clips, {key: embedded for key, (embedded, _) in ingested.results.items()})
+    cnn = ridge_trainer(training_set.variants, encoder.blocks)
+    forest = forest_trainer({key: statistics for key, (_, statistics) in ingested.results.items()}, seed)
+    main, baseline = (
+        cross_validate(clips, condition, cnn, seed),
+        cross_validate(clips, condition.baseline, forest, seed),
+    )
+    words = ["fewsound", "evaluate", str(data), "--seed", str(seed)]
+    words += ["--encoder", str(encoder_folder)] if encoder_folder else []
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
-    remarks = [class_counts(clips), passed_over_in(data), *collection.remarks(), *caveats(clips)]
+    remarks = [class_counts(clips), passed_over_in(data), *map(str, [*ingested.findings, *caveats(clips)])]
     facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
-    diagnosis = Diagnosis(main, with_fewer_clips(clips, condition, cnn, seed), clips, _sounds)
+    diagnosis = Diagnosis(main, with_fewer_clips(clips, condition, cnn, seed), clips, playable_sounds)
     summaries = {condition: main, condition.baseline: baseline}
     return Experiment(data.resolve().name, shlex.join(words), facts, summaries, {}, {}, diagnosis)
+
+
+def playable_sounds(clips: Sequence[Clip]) -> list[audio.Samples]:
+    with Pool(cores()) as pool:
+        found = dict(analysed(clips, lambda _, samples, rate: audio.resample(samples, rate, PLAYED_RATE), pool))
+    return [found[clip] for clip in clips]

@@ -1,95 +1,146 @@
-"""Listening to a data set before it is used, and remembering what was found so that a rerun need not."""
+"""The one way in for clips, used by the recipes, the commands and the Python interface.
 
-from collections.abc import Callable, Sequence
+Clips are measured and then screened: each is decoded once, to find those that are unreadable, silent, or copies of
+another. A caller that needs more of the samples, such as embeddings, analyses them in the same pass.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import TypeVar
+from typing import Generic
+
+import numpy as np
 
 from fewsound import audio
 from fewsound.data import copies
-from fewsound.data.caveats import skipped
-from fewsound.data.clip import Clip
-from fewsound.data.inventory import Cache, measure
-from fewsound.data.sounds import analysed, progress, refuse_unreadable
-from fewsound.files import read_json, write_json
+from fewsound.data.audio_cache import AudioCache
+from fewsound.data.caveats import label_doubts
+from fewsound.data.clip import Clip, classes_of
+from fewsound.data.findings import Finding, note, warning
+from fewsound.data.sounds import Analyse, Result, Unreadable, progress, refuse_unreadable
+from fewsound.data.source import Source
+from fewsound.errors import counted
 from fewsound.hashing import fingerprint
 from fewsound.threads import Pool, cores
 
-CACHE = "audio_cache.json"
-Result = TypeVar("Result")
+SILENT_PEAK = 1e-4  # -80 dB
 
 
 @dataclass
 class Screening:
+    """What decoding showed. Clips are named by their ids."""
+
     problems: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)  # ids
-    originals: dict[str, str] = field(default_factory=dict)  # by digest
-    in_target: list[str] = field(default_factory=list)  # ids
+    unreadable: list[str] = field(default_factory=list)
+    silent: list[str] = field(default_factory=list)
+    originals: dict[str, str] = field(default_factory=dict)  # by digest; see `copies.originals`
+    in_reference: list[str] = field(default_factory=list)  # copies of a clip of the reference set
 
 
-class Intake:
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / CACHE
-        self._stored = read_json(self.path)
-        self.audio: Cache = dict(self._stored.get("audio", {}))
-        self._screenings: dict[str, object] = {}
-        self._in_target: set[str] = set()
+@dataclass(frozen=True)
+class Ingested(Generic[Result]):
+    """The readable clips, with what there is to say about them. `results` and `excerpts` are by clip id."""
 
-    def save(self) -> None:
-        content = {"audio": self.audio, "screenings": self._screenings}
-        if self.audio and content != self._stored:
-            write_json(self.path, content)
+    clips: list[Clip]
+    findings: list[Finding]
+    screening: Screening
+    results: dict[str, Result]
+    excerpts: dict[str, audio.Samples]
 
-    def admit(
-        self, listed: Sequence[Clip], target: Sequence[Clip] | None, trusted: bool, skip_bad: bool
-    ) -> tuple[list[Clip], list[str]]:
-        """The readable clips, measured, and remarks on those skipped. `target` is None for the target itself."""
-        problems, screening = list[str](), Screening()
-        clips = measure(listed, self.audio, problems, cut_long=target is not None)
-        if problems or skip_bad or not trusted:  # otherwise stage 1 is the first to decode
-            screening = self._screening(clips, [] if trusted else target)
-        problems += screening.problems
-        unreadable, self._in_target = set(screening.unreadable), set(screening.in_target)
-        clips = copies.marked((clip for clip in clips if clip.id not in unreadable), screening.originals)
-        if not (skip_bad and clips):
-            refuse_unreadable(problems)
-        return clips, list(skipped(problems, listed, clips))
 
-    def apart(self, admitted: Sequence[Clip], target: Sequence[Clip], theirs: "Intake") -> list[Clip]:
-        """Those that share no file with the target, and are not copies of its clips."""
-        files = {theirs.audio[clip.audio][1] if clip.audio in theirs.audio else clip.digest for clip in target}
-        return [clip for clip in admitted if self.audio[clip.audio][1] not in files and clip.id not in self._in_target]
+def ingest(
+    source: Source,
+    analyse: Analyse[Result] | None = None,
+    *,
+    skip_bad: bool = False,
+    pool: Pool | None = None,
+    trusted: bool = False,
+    reference: Sequence[Clip] | None = None,
+    cache: AudioCache | None = None,
+) -> Ingested[Result]:
+    """Measure and screen the clips of a source.
 
-    def _screening(self, clips: Sequence[Clip], target: Sequence[Clip] | None) -> Screening:
-        """Bad clips are always tried again, as a pipe or a disk may have failed only once."""
-        sounds = None if target is None else [clip.digest for clip in target]
-        key = fingerprint([(clip.id, clip.audio, clip.digest) for clip in clips], sounds)
-        known = self._stored.get("screenings", {}).get(key)
+    Args:
+        analyse: called with each clip, its samples and their rate, in the threads of `pool`.
+        skip_bad: leave out unreadable clips. Otherwise they are all named in one error.
+        trusted: the clips are a published or generated set, which is not searched for copies, nor decoded unless
+            some clip is to be skipped.
+        reference: look for copies of these clips, rather than for copies within the source.
+        cache: reuse an earlier screening of the same clips, which gives no `results` or `excerpts`.
+    """
+    clips, unopened = source.measure()
+    screener = Screener(source, None if unopened and not skip_bad else analyse, [] if trusted else reference, skip_bad)
+    screening = Screening()
+    if unopened or skip_bad or not trusted:
+        with nullcontext(pool) if pool else Pool(cores()) as threads:
+            screening = screener.cached(clips, threads, cache) if cache else screener.screen(clips, threads)
+    screening.problems = [*map(source.explain, unopened), *screening.problems]
+    unreadable = set(screening.unreadable)
+    clips = copies.marked((clip for clip in clips if clip.id not in unreadable), screening.originals)
+    if not (skip_bad and clips):
+        refuse_unreadable(screening.problems, source.skip_option)
+    findings = list(_findings(source.listed, clips, screening))
+    return Ingested(clips, findings, screening, screener.results, screener.excerpts)
+
+
+class Screener(Generic[Result]):
+    """Decodes clips, and keeps the results of `analyse` and, without a reference set, each clip's excerpt."""
+
+    def __init__(
+        self, source: Source, analyse: Analyse[Result] | None, reference: Sequence[Clip] | None, skip_bad: bool
+    ) -> None:
+        self.source, self.analyse, self.reference, self.skip_bad = source, analyse, reference, skip_bad
+        self.results: dict[str, Result] = {}
+        self.excerpts: dict[str, audio.Samples] = {}
+
+    def cached(self, clips: Sequence[Clip], pool: Pool, cache: AudioCache) -> Screening:
+        """Unreadable clips are always tried again, as a pipe or a disk may have failed only once."""
+        reference = None if self.reference is None else [clip.digest for clip in self.reference]
+        key = fingerprint([(clip.id, clip.audio, clip.digest) for clip in clips], reference, list(asdict(Screening())))
+        known = cache.screening(key)
         bad = set(known["unreadable"] if known else ())
-        if not known or (bad and _of_excerpts([clip for clip in clips if clip.id in bad], len, [])):
-            known = asdict(_screen(clips, target))
-        self._screenings[key] = known
+        if not known or self._excerpts([clip for clip in clips if clip.id in bad], pool):
+            known = asdict(self.screen(clips, pool))
+        cache.keep_screening(key, known)
         return Screening(**known)
 
+    def screen(self, clips: Sequence[Clip], pool: Pool) -> Screening:
+        found, decoded = Screening(), set()
+        reference = None if self.reference is None else copies.Excerpts(self._excerpts(self.reference, pool))
 
-def _screen(clips: Sequence[Clip], target: Sequence[Clip] | None) -> Screening:
-    """Decode every clip. Find the copies among them or, given a target, those of its clips."""
-    found = Screening()
-    if target is None:
-        excerpts = _of_excerpts(clips, lambda excerpt: excerpt, found.problems)
-        found.originals = copies.originals({clip.digest: excerpt for clip, excerpt in excerpts.items()})
-        read = set(excerpts)
-    else:
-        tested = copies.Excerpts(list(_of_excerpts(target, lambda excerpt: excerpt, []).values()))
-        held = _of_excerpts(clips, tested.holds, found.problems)
-        found.in_target, read = [clip.id for clip, is_copy in held.items() if is_copy], set(held)
-    found.unreadable = [clip.id for clip in clips if clip not in read]
-    return found
+        def inspect(clip: Clip, samples: audio.Samples, rate: float) -> tuple[bool, bool]:
+            if self.analyse and (self.skip_bad or not found.problems):  # else only the other bad clips matter
+                self.results[clip.id] = self.analyse(clip, samples, rate)
+            excerpt = copies.excerpt(samples, rate)
+            if reference is None:
+                self.excerpts[clip.id] = excerpt
+            silent = not len(samples) or bool(np.ptp(samples) <= 2 * SILENT_PEAK)
+            return silent, reference is not None and reference.holds(excerpt)
+
+        for outcome in progress(self.source.analyse(clips, inspect, pool), len(clips)):
+            if isinstance(outcome, Unreadable):
+                found.problems.append(self.source.explain(outcome))
+                continue
+            clip, (silent, is_copy) = outcome
+            decoded.add(clip.id)
+            found.silent += [clip.id] * silent
+            found.in_reference += [clip.id] * is_copy
+        found.unreadable = [clip.id for clip in clips if clip.id not in decoded]
+        found.originals = copies.originals({c.digest: self.excerpts[c.id] for c in clips if c.id in self.excerpts})
+        return found
+
+    def _excerpts(self, clips: Sequence[Clip], pool: Pool) -> list[audio.Samples]:
+        """Of those clips that can be read."""
+        outcomes = self.source.analyse(clips, lambda _, samples, rate: copies.excerpt(samples, rate), pool)
+        return [outcome[1] for outcome in outcomes if not isinstance(outcome, Unreadable)]
 
 
-def _of_excerpts(
-    clips: Sequence[Clip], function: Callable[[audio.Samples], Result], problems: list[str]
-) -> dict[Clip, Result]:
-    with Pool(cores()) as pool:
-        results = analysed(clips, lambda _, samples, rate: function(copies.excerpt(samples, rate)), pool, problems)
-        return dict(progress(results, len(clips)))
+def _findings(listed: Sequence[Clip], kept: Sequence[Clip], screening: Screening) -> Iterator[Finding]:
+    yield from (note(f"Skipped {problem}") for problem in screening.problems)
+    if lost := sorted(set(classes_of(listed)) - set(classes_of(kept))):
+        yield warning(f"no clip is left of these classes: {', '.join(lost)}")
+    if screening.silent:
+        first = next(clip for clip in kept if clip.id == screening.silent[0])
+        yield warning(f"{counted(len(screening.silent), 'silent clip')}, such as {first.name}")
+    if any(clip.label for clip in kept):
+        yield from label_doubts(kept)

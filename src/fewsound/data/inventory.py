@@ -11,7 +11,7 @@ from typing import Any
 
 from fewsound import audio, limits
 from fewsound.data.clip import Clip, grouped
-from fewsound.data.sounds import progress, refuse_unreadable
+from fewsound.data.sounds import Unreadable, progress
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.hashing import digest, fingerprint
 from fewsound.threads import Pool
@@ -23,12 +23,9 @@ READERS = 4
 Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds, rate]; a stored entry may lack the rate
 
 
-def measure(
-    clips: Sequence[Clip], cache: Cache, problems: list[str] | None = None, cut_long: bool = False
-) -> list[Clip]:
-    """The clips, sorted by id, with `seconds` and `digest`.
+def measure(clips: Sequence[Clip], cache: Cache, cut_long: bool = False) -> tuple[list[Clip], list[Unreadable]]:
+    """The clips, sorted by id, with `seconds` and `digest`, and apart from them those that cannot be opened.
 
-    Unreadable ones are all named in one error or, if `problems` is given, left out and named there.
     Only audio that has changed on disk since it entered `cache` is read; the cache is updated in place.
     With `cut_long`, a clip that is past the limit of length becomes several.
     """
@@ -54,11 +51,10 @@ def measure(
     if cut_long and any(clip.seconds > 0 and _fault(clip, cache) for clip in measured):
         measured = [_measured(part, cache) for clip in measured for part in _parts(clip)]
     faults = {clip.id: f"{clip.place}: {fault}" for clip in measured if (fault := _fault(clip, cache))}
-    found = [] if problems is None else problems
-    found += [*failed.values(), *faults.values()]
-    if problems is None:
-        refuse_unreadable(found)
-    return sorted((clip for clip in measured if clip.id not in faults), key=lambda clip: clip.id)
+    by_location = grouped(clips, "audio")
+    problems = [Unreadable(by_location[location][0].id, message) for location, message in failed.items()]
+    problems += [Unreadable(key, message) for key, message in faults.items()]
+    return sorted((clip for clip in measured if clip.id not in faults), key=lambda clip: clip.id), problems
 
 
 def _under_one_path(clips: Sequence[Clip], cache: Cache) -> list[Clip]:

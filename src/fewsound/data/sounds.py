@@ -1,6 +1,7 @@
-"""The samples of clips."""
+"""Decoding clips, and analysing their samples in threads."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -10,35 +11,38 @@ from fewsound.errors import FewsoundError, refuse_all
 from fewsound.threads import Pool
 
 Result = TypeVar("Result")
+Analyse = Callable[[Clip, audio.Samples, float], Result]
 UNREADABLE = "audio that cannot be read"
 
 
-def refuse_unreadable(problems: list[str], option: str = "--skip-bad") -> None:
-    refuse_all(f"{UNREADABLE}; mend these, or leave them out with {option}", problems)
+@dataclass(frozen=True)
+class Unreadable:
+    """Why a clip, or the recording that holds it, cannot be read."""
+
+    clip_id: str
+    message: str
 
 
-def analysed(
-    clips: Iterable[Clip],
-    analyse: Callable[[Clip, audio.Samples, int], Result],
-    pool: Pool,
-    problems: list[str] | None = None,
-) -> Iterator[tuple[Clip, Result]]:
-    """`analyse(clip, samples, rate)` for each clip, decoding each recording once.
+def refuse_unreadable(problems: Iterable[str], option: str = "--skip-bad") -> None:
+    refuse_all(f"{UNREADABLE}; mend these, or leave them out with {option}", list(problems))
 
-    Unreadable ones are all named in one error at the end or, if `problems` is given, left out and named there.
-    """
 
-    def finish(clip: Clip, samples: audio.Samples, rate: int) -> tuple[Clip, Result] | str:
+def analyse_each(
+    clips: Iterable[Clip], analyse: Analyse[Result], pool: Pool
+) -> Iterator[tuple[Clip, Result] | Unreadable]:
+    """`analyse(clip, samples, rate)` for each clip, or why it cannot be read. Each recording is decoded once."""
+
+    def finish(clip: Clip, samples: audio.Samples, rate: int) -> tuple[Clip, Result] | Unreadable:
         return clip, analyse(clip, samples, rate)
 
-    def alone(clip: Clip) -> tuple[Clip, Result] | str:
+    def alone(clip: Clip) -> tuple[Clip, Result] | Unreadable:
         try:
             ((_, samples, rate),) = audio.read_spans(clip.audio, [clip.span])
         except FewsoundError as error:
-            return str(error)
+            return Unreadable(clip.id, str(error))
         return finish(clip, samples, rate)
 
-    def tasks() -> Iterator[Callable[[], tuple[Clip, Result] | str]]:
+    def tasks() -> Iterator[Callable[[], tuple[Clip, Result] | Unreadable]]:
         for location, members in grouped(clips, "audio").items():
             if len(members) == 1:
                 yield partial(alone, members[0])
@@ -47,16 +51,20 @@ def analysed(
                 for number, samples, rate in audio.read_spans(location, [clip.span for clip in members]):
                     yield partial(finish, members[number], samples, rate)
             except FewsoundError as error:
-                yield partial(str, error)
+                yield partial(Unreadable, members[0].id, str(error))
 
-    found = [] if problems is None else problems
-    for outcome in pool.results(tasks()):
-        if isinstance(outcome, str):
-            found.append(outcome)
+    return pool.results(tasks())
+
+
+def analysed(clips: Iterable[Clip], analyse: Analyse[Result], pool: Pool) -> Iterator[tuple[Clip, Result]]:
+    """As `analyse_each`, but the unreadable clips are all named in one error at the end."""
+    problems = []
+    for outcome in analyse_each(clips, analyse, pool):
+        if isinstance(outcome, Unreadable):
+            problems.append(outcome.message)
         else:
             yield outcome
-    if problems is None:
-        refuse_unreadable(found)
+    refuse_unreadable(problems)
 
 
 def progress(results: Iterable[Result], total: int) -> Iterable[Result]:

@@ -5,10 +5,10 @@ import torch
 from numpy.typing import NDArray
 
 from fewsound import audio
-from fewsound.encoders.procedural.settings import power_bands
+from fewsound.encoders.procedural.settings import EmbeddingSettings
 from fewsound.features.filterbank import filterbank
 
-FBANK = power_bands(24, frame_length=32, frame_shift=16)
+FBANK = EmbeddingSettings().mel_power(24, frame_length=32, frame_shift=16)
 BACKGROUND_SHARE = 0.2  # a band's background is the level that it stays under for this share of the time
 DEPTH_DB = 90  # below full scale; nothing quieter is an event
 START_DB, END_DB = 10.0, 5.5  # above the background: an event must reach the first, and lasts while over the second

@@ -7,7 +7,7 @@ if it is also about as loud as its class was.
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,15 +18,14 @@ import torch
 
 from fewsound import audio
 from fewsound.detection import activity
-from fewsound.encoders.procedural.encoder import Measures
-from fewsound.encoders.procedural.settings import CNN_RATE
-from fewsound.model.answers import require_cnn
-from fewsound.model.store import Model
+from fewsound.encoders.base import Encoder
+from fewsound.heads.classifier import ClassifierHead
 from fewsound.threads import clip_threads
 
 BACKGROUND = "background"  # a class of this name gives no events
+RATE = int(activity.FBANK.sample_frequency)
 FRAME = activity.FBANK.shift
-FRAMES_A_SECOND = CNN_RATE / FRAME
+FRAMES_A_SECOND = RATE / FRAME
 BLOCK_SECONDS = 60
 EDGE = 4  # frames over which a sound is smeared
 AHEAD = 3  # blocks in memory
@@ -62,9 +61,9 @@ class Candidate(NamedTuple):
 
 
 class Detector:
-    def __init__(self, model: Model) -> None:
-        self.cnn, self.classes = require_cnn(model, "detection"), model.classes
-        self.usual = self.cnn.head.usual
+    def __init__(self, encoder: Encoder, head: ClassifierHead, classes: Sequence[Any]) -> None:
+        self.encoder, self.head, self.classes = encoder, head, classes
+        self.usual = self.head.usual
         span = float(self.usual.span_seconds.quantile(0.75))
         self.window = round(np.clip(1.5 * span, 2, 6) * FRAMES_A_SECOND)
         self.gap = round(np.clip(0.3 * span, 0.05, 1.2) * FRAMES_A_SECOND)
@@ -101,15 +100,15 @@ class Detector:
         return [(first, first), *((first + a, first + b) for a, b in inner), (last, last)]
 
     def classify(self, samples: audio.Samples, offset: int, piece: Piece) -> Candidate | None:
-        embedding = self.cnn.embedder.embed(samples[max(0, piece.first - 1) * FRAME : (piece.last + 1) * FRAME])[None]
-        confidence, best = self.cnn.head(embedding)[0].softmax(0).max(0)
-        threshold = min(float(self.cnn.head.threshold), math.inf if piece.steady else FAMILIAR_ENOUGH)
-        margin = float(self.cnn.head.familiarity(embedding)) - threshold
-        level = float(Measures.of(embedding).level_db)
+        embedding = self.encoder.embed(samples[max(0, piece.first - 1) * FRAME : (piece.last + 1) * FRAME], RATE)[None]
+        confidence, best = self.head(embedding)[0].softmax(0).max(0)
+        threshold = min(float(self.head.threshold), math.inf if piece.steady else FAMILIAR_ENOUGH)
+        margin = float(self.head.in_distribution_score(embedding)) - threshold
+        level = float(embedding.statistics.level_db)
         if margin < -LEEWAY or (piece.steady and not self.steady[best]):
             return None
         allowed = np.interp(margin, [0, LEEWAY], STEADY_DB) if piece.steady else math.inf
-        start, end = ((offset + min(frame * FRAME, len(samples))) / CNN_RATE for frame in piece[:2])
+        start, end = ((offset + min(frame * FRAME, len(samples))) / RATE for frame in piece[:2])
         event = Event(start, end, self.classes[int(best)], float(confidence))
         return Candidate(event, margin >= 0 and float(self.usual.level_db[best]) - level < allowed, level)
 
@@ -124,7 +123,7 @@ class Detector:
 
     def _blocks(self, blocks: Iterable[audio.Samples]) -> Iterator[tuple[audio.Samples, int, list[Piece]]]:
         """Half a block is kept back, so that the last is long enough to show its background."""
-        size, offset, held = BLOCK_SECONDS * CNN_RATE, 0, np.empty(0, np.float32)
+        size, offset, held = BLOCK_SECONDS * RATE, 0, np.empty(0, np.float32)
         for block in blocks:
             held = np.concatenate([held, block])
             while len(held) >= 1.5 * size:
@@ -155,7 +154,7 @@ def joined(candidates: Iterable[Candidate], gap: float) -> Iterator[Event]:
         yield current
 
 
-def detect(model: Model, location: str) -> Iterator[Event]:
-    detector = Detector(model)
-    events = joined(detector.candidates(audio.read_blocks(location, CNN_RATE)), detector.gap / FRAMES_A_SECOND)
+def detect(encoder: Encoder, head: ClassifierHead, classes: Sequence[Any], location: str) -> Iterator[Event]:
+    detector = Detector(encoder, head, classes)
+    events = joined(detector.candidates(audio.read_blocks(location, RATE)), detector.gap / FRAMES_A_SECOND)
     return (event for event in events if str(event.label).lower() != BACKGROUND)

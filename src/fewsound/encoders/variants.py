@@ -1,28 +1,26 @@
-"""What a training clip would be like in noise and over a telephone, so that a classifier knows it there too."""
+"""Augmented copies of a training clip, in noise and at telephone bandwidth, so that a head knows it there too."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fewsound import audio
-from fewsound.encoders.procedural.encoder import Embedder
-from fewsound.encoders.procedural.settings import CNN_RATE
+from fewsound.encoders.base import Encoder
+from fewsound.encoders.embedding import Embedding
 from fewsound.hashing import derive_seed
 from fewsound.synthesis.noise import sloped_noise
 
-WEIGHTS = (0.6, 0.3, 0.2)  # of the clip itself, the noisy one and the narrow one
-NOISE_DB = (-65, -28)  # from the clip's peak
-MARGIN = CNN_RATE // 2
+WEIGHTS = (0.6, 0.3, 0.2)  # in a fit: of the clip itself, the noisy copy and the narrow-band copy
+NOISE_DB = (-65, -28)  # relative to the clip's peak
+MARGIN_SECONDS = 0.5  # of noise alone, on either side of the noisy copy
 NARROW_RATE = 8000
 
 
-def embed_variants(embedder: Embedder, samples: audio.Samples) -> Tensor:
-    """Embeddings [variants, values], the clip's own first. Gain and padding do not change the noise that is drawn."""
-    sound = audio.trimmed(samples)
+def embed_variants(encoder: Encoder, samples: audio.Samples, rate: float) -> Embedding:
+    """Embeddings [variants], the clip's own first. Gain and padding do not change the noise that is drawn."""
+    sound, rate = encoder.prepare(samples, rate), encoder.rate
     rng = np.random.default_rng(derive_seed(len(sound), int(np.abs(sound).argmax())))
-    padded = np.pad(sound, MARGIN)
+    padded = np.pad(sound, round(MARGIN_SECONDS * rate))
     noise = (
         sloped_noise(len(padded), rng.uniform(0, 0.9), rng) * np.abs(sound).max() * 10 ** (rng.uniform(*NOISE_DB) / 20)
     )
-    narrow = audio.resample(audio.resample(sound, CNN_RATE, NARROW_RATE), NARROW_RATE, CNN_RATE)
-    return torch.stack([embedder.embed(variant) for variant in (sound, padded + noise, narrow)])
+    narrow = audio.resample(audio.resample(sound, rate, NARROW_RATE), NARROW_RATE, rate)
+    return Embedding.stack([encoder.embed(variant, rate) for variant in (sound, padded + noise, narrow)])

@@ -1,55 +1,60 @@
-"""The linear classifier on top of the cnn's embeddings."""
+"""The linear classifier on embeddings. `heads.ridge` fits it."""
 
 import torch
 from torch import Tensor, nn
 
-from fewsound.encoders.procedural.encoder import Measures
+from fewsound.encoders.embedding import Embedding, Statistics
+from fewsound.encoders.variants import WEIGHTS
 
-VARIANTS = 3  # of a training clip: itself, in noise, and narrow
 
-
-def familiarity(scores: Tensor, distances: Tensor) -> Tensor:
-    """How much clips are like the class that they score best in, given their distance from each class's mean."""
+def in_distribution_score(scores: Tensor, distances: Tensor) -> Tensor:
+    """The best class score, less half the log of the distance from that class's mean. Both are [clips, classes]."""
     best, classes = scores.max(1, keepdim=True)
     return (best - 0.5 * distances.gather(1, classes).clamp_min(1e-3).log())[:, 0]
 
 
-class Head(nn.Module):
+class ClassifierHead(nn.Module):
+    """For an embedding x, z = (x - centre) * scale, and the logits are logit_scale * (weight @ z / |z| + bias)."""
+
     centre: Tensor
     scale: Tensor
     weight: Tensor
     bias: Tensor
+    logit_scale: Tensor  # turns scores into calibrated logits
+    threshold: Tensor  # a clip whose in-distribution score is lower is unknown
     means: Tensor  # [variants, classes, values], in 16 bits
-    sharpness: Tensor  # turns scores into calibrated logits
-    threshold: Tensor  # a clip that is less familiar than this is unknown
+    class_statistics: Tensor  # [classes, statistics]
 
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
-        shapes = {"centre": [size], "scale": [size], "weight": [classes, size]}
-        for name, shape in (shapes | {"bias": [classes], "sharpness": [], "threshold": []}).items():
+        shapes = {"centre": [size], "scale": [size], "weight": [classes, size], "bias": [classes]}
+        shapes |= {"logit_scale": [], "threshold": [], "class_statistics": [classes, len(Statistics._fields)]}
+        for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
-        self.register_buffer("means", torch.zeros(VARIANTS, classes, size, dtype=torch.float16))
+        self.register_buffer("means", torch.zeros(len(WEIGHTS), classes, size, dtype=torch.float16))
 
     @property
-    def usual(self) -> Measures:
-        """The mean measures of each class's own clips."""
-        return Measures(*(measure.float() for measure in Measures.of(self.means[0])))
+    def usual(self) -> Statistics:
+        """The mean statistics of each class's training clips."""
+        return Statistics.from_matrix(self.class_statistics)
 
-    def placed(self, embeddings: Tensor) -> Tensor:
-        return (embeddings - self.centre) * self.scale
+    def standardised(self, values: Tensor) -> Tensor:
+        return (values - self.centre) * self.scale
 
-    def _judged(self, embeddings: Tensor) -> Tensor:
-        """Digital silence scores nothing in any class, unless one class was all silence."""
-        return (Measures.of(embeddings).peak > 0) | (self.usual.peak.min() == 0)
+    def _scorable(self, embeddings: Embedding) -> Tensor:
+        """False for digital silence, unless one class was all silence."""
+        return (embeddings.statistics.peak > 0) | (self.usual.peak.min() == 0)
 
-    def scores(self, embeddings: Tensor) -> Tensor:
-        audible = self._judged(embeddings)[:, None]
-        return (nn.functional.normalize(self.placed(embeddings)) @ self.weight.T + self.bias) * audible
+    def scores(self, embeddings: Embedding) -> Tensor:
+        """[clips, classes], near 1 for the right class and near 0 for the others."""
+        directions = nn.functional.normalize(self.standardised(embeddings.values))
+        return (directions @ self.weight.T + self.bias) * self._scorable(embeddings)[:, None]
 
-    def forward(self, embeddings: Tensor) -> Tensor:
-        """Calibrated logits."""
-        return self.sharpness * self.scores(embeddings)
+    def forward(self, embeddings: Embedding) -> Tensor:
+        """Calibrated logits [clips, classes]."""
+        return self.logit_scale * self.scores(embeddings)
 
-    def familiarity(self, embeddings: Tensor) -> Tensor:
-        distances = torch.cdist(self.placed(embeddings)[None], self.placed(self.means)).amin(0)
-        return familiarity(self.scores(embeddings), distances).where(self._judged(embeddings), -torch.inf)
+    def in_distribution_score(self, embeddings: Embedding) -> Tensor:
+        """[clips]; higher is more like the training clips."""
+        distances = torch.cdist(self.standardised(embeddings.values)[None], self.standardised(self.means)).amin(0)
+        return in_distribution_score(self.scores(embeddings), distances).where(self._scorable(embeddings), -torch.inf)

@@ -1,4 +1,20 @@
-"""The closed-form classifier: ridge regression on embeddings, set and calibrated on held-out training clips."""
+"""Fitting the classifier head: ridge regression on embeddings, tuned and calibrated on held-out training clips.
+
+Embeddings are centred, and each block is scaled to a total variance of (1 - f) coarse_weight + f fine_weight.
+With Z their directions, Y the one-hot labels, and D the clip weights that balance the classes,
+
+    weight = Y' (Z Z' + penalty D^-1)^-1 Z.
+
+One setting, the detail d, gives f and the penalty. It and the logit scale a are posterior means on a grid.
+Cross-validation gives scores s_i(d) for clips with labels y_i, and
+
+    log p(d, a) = sum_i log softmax(a s_i(d))[y_i]
+                  - |d - d0| / DETAIL_SPREAD - (log(a / a0) / LOGIT_SCALE_SPREAD)^2 / 2.
+
+The prior's d0 follows from the clips' length, and a0 from the number of classes. The labels are smoothed, as in
+Platt (1999), "Probabilistic outputs for support vector machines". The threshold for "unknown" lies
+THRESHOLD_DEVIATIONS below the mean of the held-out in-distribution scores, whose moments are shrunk to priors.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,39 +29,36 @@ from torch import Tensor
 from fewsound.backend.fast_paths import gram, linear
 from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import inner_folds
-from fewsound.encoders.procedural.encoder import Measures, view_sizes
-from fewsound.encoders.procedural.settings import EncoderShape
+from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.variants import WEIGHTS
-from fewsound.heads.classifier import Head, familiarity
+from fewsound.heads.classifier import ClassifierHead, in_distribution_score
 
 # Detail runs from 0, for classes that are kinds of sound, to 4, for classes that are particular objects.
-# It moves weight from the upper stages to the lower ones and the fine spectrum, and lightens the penalty.
+# It moves the blocks from their coarse weights to their fine ones, and lowers the penalty.
 DETAILS = torch.arange(5.0)
 FINE_SHARES = (0.03, 0.15, 0.35, 0.6, 0.8)
 PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
-COARSE_VIEWS = torch.tensor([0, 0, 0, 0, 1, 1, 1, 1, 1.5, 1.5, 0, 0]) / 7
-FINE_VIEWS = torch.tensor([0.03, 0.03, 0.12, 0.12, 0, 0, 0, 0, 0, 0, 0.7, 0])
-SCARCITY = 0.1
-STRANGE = 1.3  # deviations of familiarity below its mean, which one held-out clip in ten passes
-SHARPNESSES = torch.logspace(0, 2, 61)
+SCARCITY = 0.1  # a class's bias is this, divided by its number of clips
+THRESHOLD_DEVIATIONS = 1.3  # one held-out clip in ten falls below
+LOGIT_SCALES = torch.logspace(0, 2, 61)
 MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the settings, and that bring their variants
 
-# What the development sets lead one to expect. With one clip a class, nothing can be held out, and these decide.
+# Priors, from the development sets. With one clip a class, nothing can be held out, and these decide.
 DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
-SHARPNESS, SHARPNESS_GROWTH, SHARPNESS_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
-FAMILIARITY, FAMILIARITY_SPREAD, FAMILIARITY_CLIPS = 0.35, 0.2, 4
-FAMILIARITY_GAIN = 0.3  # familiarity falls short of its limit by this, divided by the clips in a class
+LOGIT_SCALE, LOGIT_SCALE_GROWTH, LOGIT_SCALE_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
+SCORE_MEAN, SCORE_SPREAD, SCORE_PRIOR_CLIPS = 0.35, 0.2, 4
+SCORE_GAIN = 0.3  # the mean score is below its limit by this, divided by the clips in a class
 
 
 @dataclass(frozen=True)
 class Choice:
     detail: float
-    sharpness: float = 1.0
+    logit_scale: float = 1.0
     threshold: float = 0.0
 
 
 class HeldOut(NamedTuple):
-    """What classifiers that were fitted without their fold make of clips."""
+    """The scores and distances of clips, from classifiers that were fitted without their fold."""
 
     scores: Tensor
     distances: Tensor
@@ -53,27 +66,31 @@ class HeldOut(NamedTuple):
 
 
 class Ridge:
-    """The embeddings [clips, variants, values] of training clips. The variants take part only in the final fit."""
+    """The embeddings [clips, variants] of training clips. The variants take part only in the final fit."""
 
-    def __init__(self, variants: Tensor, clips: Sequence[Clip], shape: EncoderShape) -> None:
-        self.variants, self.embeddings, self.sizes = variants, variants[:, 0], torch.tensor(view_sizes(shape))
+    def __init__(self, variants: Embedding, clips: Sequence[Clip], blocks: Sequence[Block]) -> None:
+        self.variants, self.embeddings = variants.values, variants.values[:, 0]
+        self.statistics: Statistics = variants[:, 0].statistics
+        self.sizes = torch.tensor([block.size for block in blocks])
+        self.coarse_weights = torch.tensor([block.coarse_weight for block in blocks], dtype=torch.float32)
+        self.fine_weights = torch.tensor([block.fine_weight for block in blocks], dtype=torch.float32)
         self.labels = torch.tensor(class_numbers(clips, classes_of(clips)))
         self.folds = torch.tensor(inner_folds(clips))
         self.classes = int(self.labels.max()) + 1
         self.centre = self.embeddings.mean(0)
-        variances = (self.embeddings - self.centre).square_().mean(0).split(view_sizes(shape))
-        self.units = torch.stack([view.sum() for view in variances]).clamp_min(1e-8).rsqrt()
-        self.sampled = self._thinned(MOST_HELD_OUT)
+        variances = (self.embeddings - self.centre).square_().mean(0).split(self.sizes.tolist())
+        self.units = torch.stack([block.sum() for block in variances]).clamp_min(1e-8).rsqrt()
+        self.sampled = self._subsample(MOST_HELD_OUT)
 
     @cached_property
     def _products(self) -> list[Tensor]:
-        """Between the sampled clips, in the coarse views and in the fine ones."""
+        """Inner products between the sampled clips, under the coarse weights and under the fine ones."""
         centred = self.embeddings[self.sampled] - self.centre
-        scales = [self._scale(views) for views in (COARSE_VIEWS, FINE_VIEWS)]
+        scales = [self._scale(weights) for weights in (self.coarse_weights, self.fine_weights)]
         return [linear(part := centred[:, scale > 0] * scale[scale > 0], part) for scale in scales]
 
-    def _scale(self, views: Tensor) -> Tensor:
-        return (self.units * views.sqrt()).repeat_interleave(self.sizes)
+    def _scale(self, weights: Tensor) -> Tensor:
+        return (self.units * weights.sqrt()).repeat_interleave(self.sizes)
 
     def _members(self, labels: Tensor) -> Tensor:
         return torch.nn.functional.one_hot(labels, self.classes).float()
@@ -95,11 +112,11 @@ class Ridge:
         return torch.linalg.solve(scatter, gram(weighted, self._members(labels))).T
 
     def _bias(self, labels: Tensor) -> Tensor:
-        """A class with fewer clips than the others covers less of its own ground, and would lose ties to them."""
+        """Raises the classes with fewer clips, whose scores on new clips are lower."""
         scarcity = 1 / labels.bincount(minlength=self.classes).clamp_min(1)
         return SCARCITY * (scarcity - scarcity.mean())
 
-    def _thinned(self, most: int) -> Tensor:
+    def _subsample(self, most: int) -> Tensor:
         """Picks about `most` clips, evenly from each class, but never fewer than FEWEST of one."""
         members = self._members(self.labels).long()
         reached = members.cumsum(0) * max(FEWEST, most // self.classes) // members.sum(0)
@@ -132,41 +149,42 @@ class Ridge:
         return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
     def _evidence(self, held: HeldOut) -> Tensor:
-        """The log posterior of each sharpness. As in Platt's method, a perfect record leaves room for an error."""
+        """The log posterior of each logit scale, up to a constant."""
         right, mean = held.scores.gather(1, held.labels[:, None]).sum(), held.scores.mean(1).sum()
-        parts = SHARPNESSES.split(max(1, 2**24 // max(1, held.scores.numel())))
+        parts = LOGIT_SCALES.split(max(1, 2**24 // max(1, held.scores.numel())))
         totals = torch.cat([(part[:, None, None] * held.scores).logsumexp(2).sum(1) for part in parts])
-        fit = SHARPNESSES * torch.lerp(right, mean, 0.3 / (len(held.labels) + 2)) - totals
-        expected = SHARPNESS * self.classes**SHARPNESS_GROWTH
-        return fit - 0.5 * ((SHARPNESSES / expected).log() / SHARPNESS_SPREAD) ** 2
+        fit = LOGIT_SCALES * torch.lerp(right, mean, 0.3 / (len(held.labels) + 2)) - totals
+        expected = LOGIT_SCALE * self.classes**LOGIT_SCALE_GROWTH
+        return fit - 0.5 * ((LOGIT_SCALES / expected).log() / LOGIT_SCALE_SPREAD) ** 2
 
     def choose(self) -> Choice:
         """Posterior means, given the held-out clips."""
-        seconds = float(Measures.of(self.embeddings).loud_seconds.median())
+        seconds = float(self.statistics.loud_seconds.median())
         expected = np.interp(math.log(seconds), np.log(list(DETAIL_BY_SECONDS)), list(DETAIL_BY_SECONDS.values()))
         evidence = torch.stack([self._evidence(self._held_out(detail)).logsumexp(0) for detail in DETAILS.tolist()])
         detail = float((evidence - (DETAILS - expected).abs() / DETAIL_SPREAD).softmax(0) @ DETAILS)
         held = self._held_out(detail)
-        seen = familiarity(held.scores, held.distances)
-        mean = (seen.sum() + FAMILIARITY) / (len(seen) + 1)
-        squares = (seen - mean).square().sum() + FAMILIARITY_CLIPS * FAMILIARITY_SPREAD**2
+        typical = in_distribution_score(held.scores, held.distances)
+        mean = (typical.sum() + SCORE_MEAN) / (len(typical) + 1)
+        squares = (typical - mean).square().sum() + SCORE_PRIOR_CLIPS * SCORE_SPREAD**2
         folds, usual = int(self.folds.max()) + 1, float(self.labels.bincount().median())
-        gain = FAMILIARITY_GAIN / usual / (folds - 1) if folds > 1 else 0  # the final fit has one more fold's clips
-        threshold = float(mean) + gain - STRANGE * math.sqrt(squares / (len(seen) + FAMILIARITY_CLIPS))
-        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ SHARPNESSES.log()), threshold)
+        gain = SCORE_GAIN / usual / (folds - 1) if folds > 1 else 0  # the final fit has one more fold's clips
+        threshold = float(mean) + gain - THRESHOLD_DEVIATIONS * math.sqrt(squares / (len(typical) + SCORE_PRIOR_CLIPS))
+        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ LOGIT_SCALES.log()), threshold)
 
-    def fit(self, choice: Choice | None = None) -> Head:
+    def fit(self, choice: Choice | None = None) -> ClassifierHead:
         choice = choice or self.choose()
-        share, head = _at(choice.detail, FINE_SHARES), Head(len(self.centre), self.classes)
-        head.centre, head.scale = self.centre, self._scale(torch.lerp(COARSE_VIEWS, FINE_VIEWS, share))
-        used = self._thinned(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
+        share, head = _at(choice.detail, FINE_SHARES), ClassifierHead(len(self.centre), self.classes)
+        head.centre, head.scale = self.centre, self._scale(torch.lerp(self.coarse_weights, self.fine_weights, share))
+        used = self._subsample(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
         clips, kinds = used.nonzero().T
         weights = _balance(self.labels)[clips] * torch.tensor(WEIGHTS)[kinds]
-        rows = torch.nn.functional.normalize(head.placed(self.variants[used]))
+        rows = torch.nn.functional.normalize(head.standardised(self.variants[used]))
         head.weight = self._weights(rows, self.labels[clips], weights, choice.detail)
         head.bias = self._bias(self.labels)
         head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
-        head.sharpness, head.threshold = torch.tensor(choice.sharpness), torch.tensor(choice.threshold)
+        head.class_statistics = self._averaging(self.labels).T @ self.statistics.matrix()
+        head.logit_scale, head.threshold = torch.tensor(choice.logit_scale), torch.tensor(choice.threshold)
         return head
 
 

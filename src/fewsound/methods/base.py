@@ -73,20 +73,20 @@ class Method:
 
     def write_model(self, job: FineTune, context: JobContext) -> None:
         """Write a run's model folder."""
-        from fewsound.model.store import Model
+        from fewsound.model.network_model import NetworkModel
 
         network, history = self.fit(job, context)
-        Model(network, self.front_end, job.draw.classes).save(context.out)
+        NetworkModel(network, self.front_end, job.draw.classes, self.pooling).save(context.out)
         write_history(context.out, history)
 
     def posteriors(self, job: FineTune, clips: Sequence[Clip], context: JobContext) -> list[list[float]]:
         """Class probabilities from a run's model folder."""
         import torch
 
-        from fewsound.model.store import Model
+        from fewsound.model.network_model import NetworkModel
 
-        network = Model.load(job.folder).network.to(context.device)
-        inputs = (rows.whole() if network.hears_silence else rows for rows in job.features.rows(clips))
+        network = NetworkModel.load(job.folder).network.to(context.device)
+        inputs = job.features.rows(clips)
         return [network.posterior(torch.from_numpy(rows.read()), self.pooling).tolist() for rows in inputs]
 
     def shared(self, name: str, make: Callable[[Path], Job]) -> Job:

@@ -1,30 +1,20 @@
 """What every network has in common."""
 
 from itertools import chain
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from fewsound.backend.weights import restored, save_weights
 from fewsound.config import Config
 
 
 class Network(nn.Module):
-    """A classifier of clips. Unless it overrides `load`, it is built as `cls(shape, classes)`."""
+    """A classifier of clips. It is built as `cls(shape, classes)`."""
 
     kind: ClassVar[str]
     shape_type: ClassVar[type[Config]]
-    hears_silence: ClassVar[bool] = False  # whether it is given the digital silence at a clip's ends
     shape: Config
-
-    def save(self, folder: Path) -> None:
-        save_weights(folder, self.state_dict())
-
-    @classmethod
-    def load(cls, folder: Path, shape: Any, classes: int) -> "Network":
-        return restored(lambda: cls(shape, classes), folder)
 
     def piece_logits(self, clip: Tensor) -> Tensor:
         """Logits [pieces, classes] for the frames or crops of one clip's input matrix."""
@@ -44,8 +34,3 @@ class Network(nn.Module):
         if pooling == "vote":  # the mean, worth less than one vote, breaks ties
             return (torch.bincount(pieces.argmax(1), minlength=len(mean)) + mean) / (len(pieces) + 1)
         return mean
-
-
-def as_image(planes: Tensor) -> Tensor:
-    """[batch, height, width] as one-channel images, with the channels-last strides that convolve fastest."""
-    return planes.contiguous().unsqueeze(3).permute(0, 3, 1, 2)

@@ -3,21 +3,30 @@
 import json
 import logging
 import warnings
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
-from fewsound.encoders.procedural.settings import CNN_RATE
 from fewsound.errors import FewsoundError
 from fewsound.files import replacing
-from fewsound.model.cnn import Cnn
+from fewsound.model.encoder_model import EncoderModel
 
 OPSET = 18
 
 
-def export_onnx(cnn: Cnn, classes: Sequence[str], path: Path) -> None:
+class Graph(torch.nn.Module):
+    """From waveforms [clips, samples] to class probabilities."""
+
+    def __init__(self, model: EncoderModel) -> None:
+        super().__init__()
+        self.encoder, self.classifier = model.encoder, model.classifier
+
+    def forward(self, waveforms: torch.Tensor) -> torch.Tensor:
+        return self.classifier(self.encoder(waveforms)).softmax(1)
+
+
+def export_onnx(model: EncoderModel, path: Path) -> None:
     if not find_spec("onnxscript"):
         raise FewsoundError(
             'ONNX export needs more: pip install "CLONE[export]", or for path.sh, utils/install.sh export'
@@ -25,8 +34,8 @@ def export_onnx(cnn: Cnn, classes: Sequence[str], path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            cnn.eval(),
-            (torch.zeros(2, CNN_RATE),),
+            Graph(model).eval(),
+            (torch.zeros(2, model.encoder.rate),),
             input_names=["waveform"],
             output_names=["probabilities"],
             dynamic_shapes=({0: "batch", 1: "samples"},),
@@ -36,6 +45,6 @@ def export_onnx(cnn: Cnn, classes: Sequence[str], path: Path) -> None:
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # tracebacks, with the paths of this machine
-    program.model.metadata_props.update(labels=json.dumps(list(classes)), sample_rate=str(CNN_RATE))
+    program.model.metadata_props.update(labels=json.dumps(list(model.classes)), sample_rate=str(model.encoder.rate))
     with replacing(path) as temporary:
         temporary.write_bytes(program.model_proto.SerializeToString())

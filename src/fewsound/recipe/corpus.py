@@ -8,8 +8,9 @@ from pathlib import Path
 
 from fewsound.data.clip import Clip
 from fewsound.data.download import Archive
-from fewsound.data.inventory import measure
+from fewsound.data.ingest import ingest
 from fewsound.data.kaldi_dir import write_dir
+from fewsound.data.source import Source
 from fewsound.data.splits import with_folds
 from fewsound.errors import FewsoundError
 from fewsound.program import Parser, program
@@ -69,7 +70,7 @@ class Corpus:
         with program():
             settings = Settings.load(Path(sys.argv[0]).resolve().parents[1], self.name, arguments.config)
             listing = self.listing(arguments.corpus.resolve(), settings.corpora)
-            clips = measure(listing.clips, {})
+            clips = ingest(Source(listing.clips), trusted=True).clips
             write_dir(
                 arguments.data_dir, with_folds(clips, self.test_share, arguments.seed) if clips[0].label else clips
             )

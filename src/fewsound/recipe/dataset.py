@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from fewsound.data import kaldi_dir
-from fewsound.data.caveats import caveats, class_counts, label_doubts
+from fewsound.data.audio_cache import AudioCache
+from fewsound.data.caveats import caveats, class_counts
 from fewsound.data.clip import Clip, audio_digest
-from fewsound.data.ingest import Intake
+from fewsound.data.findings import Finding, note
+from fewsound.data.ingest import Ingested, ingest
 from fewsound.data.leaks import refuse_leaks
+from fewsound.data.source import Source
 from fewsound.data.splits import tested_folds, with_folds
 from fewsound.engine.job import Job, JobContext
 from fewsound.engine.provenance import provenance
@@ -107,13 +110,13 @@ class Dataset:
         if root is None and self.corpus.archive:
             root = self.corpus.archive(self.settings).fetch(self.options.downloads)
         assert root is not None
-        intake = Intake(self.folder)
+        cache = AudioCache(self.folder)
         try:
-            listing, source, clips, remarks = self._survey(root, intake)
+            listing, source, clips, findings = self._survey(root, cache)
         finally:
-            intake.save()
+            cache.save()
         given = self.given or self.record.get("given")
-        remarks += [] if self.target else [class_counts(clips), *caveats(clips), *label_doubts(clips)]
+        remarks = list(map(str, findings if self.target else [class_counts(clips), *findings, *caveats(clips)]))
         if _fingerprint(clips) != source:
             remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
         record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}
@@ -136,7 +139,7 @@ class Dataset:
             return self.generate is None
         if not self.given and not root.exists():
             return True
-        clips = self._survey(root, Intake(self.folder))[2]
+        clips = self._survey(root, AudioCache(self.folder))[2]
         # Only stage 1 reads the audio, so a corpus that has merely moved leaves the later stages valid.
         ignored: dict[str, Any] = {"audio": ""} if self.options.stage > 1 else {}
         return [replace(clip, **ignored) for clip in clips] == [replace(clip, **ignored) for clip in self._stored()]
@@ -151,13 +154,13 @@ class Dataset:
         except FewsoundError as error:
             raise FewsoundError(f"{error}\nMend it, or delete {self.folder} and run from --stage 0") from None
 
-    def _survey(self, root: Path, intake: Intake) -> tuple[Listing, str, list[Clip], list[str]]:
+    def _survey(self, root: Path, cache: AudioCache) -> tuple[Listing, str, list[Clip], list[Finding]]:
         """The corpus's listing and fingerprint, the clips that the data directory should hold, and what was left out.
 
         Those of a directory that was edited are its own, so that a corrected label stays corrected.
         """
         listing = self.listing(root)
-        clips, remarks = self._admitted(listing.clips, intake)
+        clips, findings = self._admitted(listing.clips, cache)
         source, stored = _fingerprint(clips), self._stored()
         if stored and stored != clips and _fingerprint(stored) != self.record["fingerprint"]:
             if source != self.record["fingerprint"]:
@@ -165,23 +168,35 @@ class Dataset:
                     f"{self.folder} has been edited, and since then the corpus, its place or --seed has changed. "
                     "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
                 )
-            clips = self._admitted(stored, intake)[0]
+            clips, of_edited = self._admitted(stored, cache)
+            findings = list(dict.fromkeys([*findings, *of_edited]))
         if not (self.target or self.corpus.trusted or self.options.allow_leaks):
             refuse_leaks(clips)
-        return listing, source, clips, remarks
+        return listing, source, clips, findings
 
-    def _admitted(self, listed: Sequence[Clip], intake: Intake) -> tuple[list[Clip], list[str]]:
-        """Measure and split the clips. Pre-training is shared by all folds, so it may hear none of the target's."""
-        target, trusted = self.target, self.corpus.trusted
-        clips, remarks = intake.admit(listed, target.clips if target else None, trusted, self.options.skip_bad)
+    def _admitted(self, listed: Sequence[Clip], cache: AudioCache) -> tuple[list[Clip], list[Finding]]:
+        """Measure and split the clips. All folds share the pre-training, so it may use no clip of the target."""
+        target = self.target
+        ingested: Ingested[None] = ingest(
+            Source(listed, cache.audio, cut_long=target is not None),
+            skip_bad=self.options.skip_bad,
+            trusted=self.corpus.trusted,
+            reference=target.clips if target else None,
+            cache=cache,
+        )
+        clips, findings = ingested.clips, ingested.findings
         if target is None:
-            return with_folds(clips, self.corpus.test_share, self.options.seed), remarks
-        kept = clips if self.generate else intake.apart(clips, target.clips, Intake(target.folder))
+            return with_folds(clips, self.corpus.test_share, self.options.seed), findings
+        if self.generate:
+            return clips, findings
+        theirs, copies = AudioCache(target.folder).audio, set(ingested.screening.in_reference)
+        files = {theirs[clip.audio][1] if clip.audio in theirs else clip.digest for clip in target.clips}
+        kept = [clip for clip in clips if cache.audio[clip.audio][1] not in files and clip.id not in copies]
         if not kept:
             raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
         if len(kept) < len(clips):
-            remarks.append(f"Left out {len(clips) - len(kept)} that are in the target corpus")
-        return kept, remarks
+            findings.append(note(f"Left out {len(clips) - len(kept)} that are in the target corpus"))
+        return kept, findings
 
 
 def _fingerprint(clips: Sequence[Clip]) -> str:

@@ -81,8 +81,8 @@ class MakeReport(Job):
             and isinstance(job.method, CnnMethod)
             and job.method.is_closed_form(job)
         ):
-            from fewsound.evaluation.validation import closed_form, with_fewer_clips
+            from fewsound.evaluation.validation import ridge_trainer, with_fewer_clips
 
-            method = closed_form(partial(job.method.embeddings, job), job.method.shape)
+            method = ridge_trainer(partial(job.method.embeddings, job), job.method.blocks)
             fewer = with_fewer_clips(clips, main.condition, method, plan.options.seed)
         return Diagnosis(main, fewer, clips, lambda wrong: [rows.read()[:, 0] for rows in plan.waveforms.rows(wrong)])

@@ -1,15 +1,13 @@
 """Stage 4: a run's errors, and the table of all runs."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fewsound.engine.job import Job, JobContext
 from fewsound.evaluation.results import Condition, Run, Score
+from fewsound.evaluation.scoring import evaluate
 from fewsound.evaluation.summary import Summary
 from fewsound.files import FORMAT, read_json, write_csv, write_json
 from fewsound.methods.base import HISTORY, FineTune
@@ -28,16 +26,8 @@ class ScoreRun(Job):
 
     def run(self, context: JobContext) -> None:
         draw, posteriors = self.model.draw, self.model.decode.posteriors()
-        classes = draw.classes
-        answers = {key: classes[int(np.argmax(posterior))] for key, posterior in posteriors.items()}
-        score = Score(
-            [clip.label for clip in draw.test],
-            [answers[clip.id] for clip in draw.test],
-            [clip.group for clip in draw.test],
-            len(draw.valid),
-            sum(answers[clip.id] != clip.label for clip in draw.valid),
-            sum(-math.log(posteriors[clip.id][classes.index(clip.label)] + 1e-12) for clip in draw.valid),
-        )
+        score = evaluate(lambda clips: [posteriors[clip.id] for clip in clips], draw)
+        answers = dict(zip((clip.id for clip in draw.test), score.predicted, strict=True))
         write_json(context.out / SCORE, asdict(score))
         rows = [(clip.id, clip.label, answers[clip.id], round(max(posteriors[clip.id]), 4)) for clip in draw.test]
         write_csv(context.out / "predictions.csv", [("utterance", "label", "predicted", "confidence"), *rows])

@@ -14,19 +14,18 @@ from matplotlib.image import imsave
 from fewsound import audio
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.splits import usual_training_clips
-from fewsound.encoders.procedural.settings import CNN_RATE
 from fewsound.evaluation.summary import Summary
 from fewsound.report.blocks import Gallery, Matrix, Mistake, Picture, Table, interval
 from fewsound.report.examples import SHOWN_RANGE, spectrogram
 from fewsound.report.figures import picture
 
 MOST_MISTAKES = 60
-PLAYED_SECONDS = 10
+PLAYED_SECONDS, PLAYED_RATE = 10, 16_000
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`fewer` is the same method with fewer training clips. `sounds` gives the samples of clips at CNN_RATE."""
+    """`fewer` is the same method with fewer training clips. `sounds` gives the samples of clips at PLAYED_RATE."""
 
     summary: Summary
     fewer: Sequence[Summary]
@@ -117,11 +116,11 @@ def _outlook(points: dict[float, Summary]) -> str:
 
 def _sight_and_sound(samples: audio.Samples) -> tuple[bytes, bytes]:
     """A PNG and an MP3 of at most PLAYED_SECONDS around the loudest sample, at a comfortable level."""
-    length = PLAYED_SECONDS * CNN_RATE
+    length = PLAYED_SECONDS * PLAYED_RATE
     start = max(0, min(int(np.abs(samples).argmax()) - length // 2, len(samples) - length))
-    played = np.pad(samples[start : start + length], (0, max(0, CNN_RATE // 10 - len(samples))))
+    played = np.pad(samples[start : start + length], (0, max(0, PLAYED_RATE // 10 - len(samples))))
     played = played * (0.7 / max(np.abs(played).max(), 1e-4))
-    png, mp3, bands = io.BytesIO(), io.BytesIO(), spectrogram(played, CNN_RATE)
+    png, mp3, bands = io.BytesIO(), io.BytesIO(), spectrogram(played, PLAYED_RATE)
     imsave(png, bands, bands.max() - SHOWN_RANGE, cmap="magma", format="png", origin="lower")
-    soundfile.write(mp3, played, CNN_RATE, format="MP3")
+    soundfile.write(mp3, played, PLAYED_RATE, format="MP3")
     return png.getvalue(), mp3.getvalue()

@@ -11,7 +11,7 @@ from fewsound.backend import distributed
 from fewsound.backend.checkpoint import Checkpoint
 from fewsound.backend.torch_setup import autocast, seeded
 from fewsound.backend.weights import require_finite
-from fewsound.encoders.procedural.network import Encoder
+from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.scenes import Scenes
 from fewsound.encoders.procedural.settings import ContrastiveSettings
 
@@ -27,15 +27,15 @@ def _rows(weight: Tensor) -> Tensor:
 
 
 class Projector(nn.Module):
-    """The encoder, and a projection of each of some stages."""
+    """The network, and a projection of each of some stages."""
 
-    def __init__(self, encoder: Encoder, stages: tuple[int, ...]) -> None:
+    def __init__(self, network: ConvNetwork, stages: tuple[int, ...]) -> None:
         super().__init__()
-        self.encoder, self.stages = encoder, stages
+        self.network, self.stages = network, stages
         hidden, size = PROJECTION
         self.heads = nn.ModuleList(
             nn.Sequential(
-                nn.Linear(2 * encoder.shape.widths[stage - 1], hidden, bias=False),
+                nn.Linear(2 * network.shape.widths[stage - 1], hidden, bias=False),
                 nn.BatchNorm1d(hidden),
                 nn.ReLU(),
                 nn.Linear(hidden, size),
@@ -44,21 +44,21 @@ class Projector(nn.Module):
         )
 
     def forward(self, power: Tensor) -> list[Tensor]:
-        return [head(pooled) for head, pooled in zip(self.heads, self.encoder(power, self.stages), strict=True)]
+        return [head(pooled) for head, pooled in zip(self.heads, self.network(power, self.stages), strict=True)]
 
 
 class ContrastiveTrainer:
     """InfoNCE on a projection of each stage in `settings.losses`. Muon moves the matrices, and AdamW the rest.
 
-    In a team, each process has scenes of its own, and a take is picked out among those of all.
+    In a distributed run, each process has scenes of its own, and a take is picked out among those of all.
     """
 
-    def __init__(self, encoder: Encoder, scenes: Scenes, settings: ContrastiveSettings) -> None:
-        self.encoder, self.scenes, self.settings, self.device = encoder.train(), scenes, settings, scenes.device
+    def __init__(self, network: ConvNetwork, scenes: Scenes, settings: ContrastiveSettings) -> None:
+        self.network, self.scenes, self.settings, self.device = network.train(), scenes, settings, scenes.device
         self.stages = tuple(sorted(settings.losses))
-        self.model = Projector(encoder, self.stages).to(self.device)
+        self.model = Projector(network, self.stages).to(self.device)
         self.shared = distributed.shared(self.model)
-        self.matrices = {weight: _rows(weight) for weight in encoder.stages[1:].parameters() if weight.ndim > 1}
+        self.matrices = {weight: _rows(weight) for weight in network.stages[1:].parameters() if weight.ndim > 1}
         others = [weight for weight in self.model.parameters() if weight not in self.matrices]
         self.optimizers = {
             torch.optim.Muon(self.matrices.values(), 0, settings.weight_decay, 0.9): settings.muon_rate,
@@ -108,7 +108,7 @@ class ContrastiveTrainer:
             history.append({"step": done, "loss": loss, "accuracy": 100 * accuracy})
             log.info("step %d/%d: loss %.3f, accuracy %.1f%%", done, steps, loss, 100 * accuracy)
             checkpoint.save(self.tensors, state)
-        self.encoder.eval()
+        self.network.eval()
         return history
 
     def _round(self, steps: Iterable[int], seed: int) -> Tensor:
@@ -117,5 +117,5 @@ class ContrastiveTrainer:
             self.scenes.advance(step)
             with seeded(*distributed.own(seed, step)):
                 records.append(self.step(self.settings.share_at(step)))
-        require_finite([*records, *self.encoder.parameters()])
+        require_finite([*records, *self.network.parameters()])
         return torch.stack(records).mean(0)

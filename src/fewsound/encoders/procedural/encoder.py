@@ -1,83 +1,96 @@
-"""From waveforms to the vectors that the cnn classifies. Stored models depend on every constant here."""
+"""From waveforms to embeddings: the network's stages pooled over time, and a fine spectrum."""
 
 import math
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from fewsound.audio import Samples, trimmed
-from fewsound.encoders.procedural.network import Encoder, attention, statistics
-from fewsound.encoders.procedural.settings import CNN_RATE, EncoderShape, power_bands
+from fewsound.encoders.base import Encoder, FrameFeatures
+from fewsound.encoders.embedding import Block, Embedding, Statistics
+from fewsound.encoders.procedural.network import ConvNetwork, weighted_moments
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription
 from fewsound.features.filterbank import filterbank
 
-SPECTRUM = power_bands(256, frame_length=128, frame_shift=32)
-HEARD_DB = 45  # frames this far below the loudest count only within NEAR frames of a louder one
-NEAR = 40
-LOUD_DB = 20
+
+def blocks_of(description: EncoderDescription) -> list[Block]:
+    """The mean and the deviation of each stage, then the fine spectrum."""
+    settings = description.embedding
+    sizes = {
+        f"stage{number}_{moment}": width
+        for number, width in enumerate(description.shape.widths, 1)
+        for moment in ("mean", "deviation")
+    } | {"spectrum": settings.spectrum_bands}
+    coarse_total = sum(settings.coarse_weights)
+    weights = zip(sizes.items(), settings.coarse_weights, settings.fine_weights, strict=True)
+    return [Block(name, size, coarse / coarse_total, fine) for (name, size), coarse, fine in weights]
 
 
-class Measures(NamedTuple):
-    """The last values of an embedding. They describe a clip, and take no part in telling classes apart."""
-
-    loud_seconds: Tensor  # spent within LOUD_DB of the loudest frame
-    span_seconds: Tensor  # from the first such frame to the last
-    peak: Tensor
-    level_db: Tensor  # of the loudest frame, on the filterbank's scale
-
-    @classmethod
-    def of(cls, embeddings: Tensor) -> Self:
-        return cls(*embeddings[..., -len(cls._fields) :].unbind(-1))
-
-
-VIEWS = slice(-len(Measures._fields))  # the values of an embedding before its measures
-
-
-def view_sizes(shape: EncoderShape) -> list[int]:
-    """The parts of an embedding: the mean and deviation of each stage, the fine spectrum, and the measures."""
-    return [width for width in shape.widths for _ in range(2)] + [SPECTRUM.columns, len(Measures._fields)]
-
-
-class Embedder(nn.Module):
-    """Gain changes nothing but the measures, and surrounding digital silence changes nothing at all."""
+class ProceduralEncoder(Encoder):
+    """Gain changes only the statistics, and digital silence around a clip changes nothing."""
 
     circle: Tensor
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, network: ConvNetwork) -> None:
         super().__init__()
-        self.encoder, shape, fbank = encoder, encoder.shape, encoder.shape.fbank
-        self.mel, self.spectrum = filterbank(fbank), filterbank(SPECTRUM)
-        self.period = shape.strides[-1] * fbank.shift
-        self.margin = (shape.reach + NEAR) * fbank.shift + fbank.length
-        self.size = sum(view_sizes(shape))
-        self.folded = encoder.folded()
+        shape, settings, fbank = network.shape, network.description.embedding, network.description.fbank
+        self.network, self.folded, self.settings = network, network.folded(), settings
+        self.rate, self.blocks = settings.sample_rate, blocks_of(network.description)
+        self.mel, self.spectrum = filterbank(fbank), filterbank(settings.spectrum)
+        self.frame_seconds = fbank.shift / self.rate
+        self.period = shape.strides[-1] * fbank.shift  # samples in a step of the last stage
+        self.margin = (shape.reach + settings.near_frames) * fbank.shift + fbank.length
         angles = torch.arange(self.period) * (math.tau / self.period)
         self.register_buffer("circle", torch.stack([angles.sin(), angles.cos()], 1))
-        self.frame_seconds = fbank.shift / CNN_RATE
 
-    def forward(self, waveforms: Tensor) -> Tensor:
-        """[clips, samples] at CNN_RATE to [clips, values]."""
+    @classmethod
+    def load(cls, folder: Path | None = None) -> Self:
+        """The encoder in a folder; by default, the shipped one."""
+        return cls(ConvNetwork.load(folder or SHIPPED_ENCODER))
+
+    def description(self) -> dict[str, Any]:
+        return self.network.description.model_dump()
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.network.stored()
+
+    def frames(self, waveforms: Tensor) -> list[FrameFeatures]:
+        stages = self.folded.maps(self.network.relative(self.mel(waveforms)))
+        return [
+            FrameFeatures(f"stage{number}", maps.permute(0, 3, 2, 1).flatten(2), stride * self.frame_seconds)
+            for number, (maps, stride) in enumerate(stages, 1)
+        ]
+
+    def forward(self, waveforms: Tensor) -> Embedding:
+        settings, near = self.settings, self.settings.near_frames
         peaks = waveforms.abs().amax(1, keepdim=True)
         waveforms = self._aligned(waveforms / peaks.clamp_min(1e-20))
         power = self.mel(waveforms)
-        relative = self.encoder.relative(power)
+        relative = self.network.relative(power)
         energy = relative.sum(2)
         energy = energy / energy.amax(1, keepdim=True)
-        heard, loud = ((energy > 10 ** (-range_db / 10)).float() for range_db in (HEARD_DB, LOUD_DB))
-        heard = nn.functional.max_pool1d(heard[:, None], 2 * NEAR + 1, 1, NEAR)[:, 0]
-        views = [
-            view.sqrt()
+        active, loud = (
+            (energy > 10 ** (-range_db / 10)).float() for range_db in (settings.active_db, settings.loud_db)
+        )
+        pooled = nn.functional.max_pool1d(active[:, None], 2 * near + 1, 1, near)[:, 0]
+        blocks = [
+            moment.sqrt()
             for maps, stride in self.folded.maps(relative)
-            for view in statistics(maps, attention(energy, stride) * heard[:, ::stride])
+            for moment in weighted_moments(maps, self.network.attention(energy, stride) * pooled[:, ::stride])
         ]
         passed = loud.cumsum(1)
         between = ((passed > 0) & (passed < passed[:, -1:])).float()
-        level = 10 * power.sum(2).amax(1).clamp_min(1).log10() + 20 * peaks[:, 0].clamp_min(1e-10).log10()
-        measures = Measures(loud.sum(1) * self.frame_seconds, between.sum(1) * self.frame_seconds, peaks[:, 0], level)
-        return torch.cat([*views, self._fine_spectrum(waveforms), torch.stack(list(measures), 1)], 1)
+        statistics = Statistics(
+            loud_seconds=loud.sum(1) * self.frame_seconds,
+            span_seconds=between.sum(1) * self.frame_seconds,
+            peak=peaks[:, 0],
+            level_db=10 * power.sum(2).amax(1).clamp_min(1).log10() + 20 * peaks[:, 0].clamp_min(1e-10).log10(),
+        )
+        return Embedding(torch.cat([*blocks, self._fine_spectrum(waveforms)], 1), statistics)
 
     def _aligned(self, waveforms: Tensor) -> Tensor:
-        """In silence, and shifted so that the loud samples fall at one point of a top-stage step.
+        """Pad with silence, and shift so that the loud samples fall at a fixed point of a last-stage step.
 
         Without this, the strides would make a short sound's embedding depend on when it starts.
         """
@@ -90,14 +103,10 @@ class Embedder(nn.Module):
         return padded.gather(1, starts + torch.arange(padded.shape[1] - self.period, device=padded.device))
 
     def _fine_spectrum(self, waveforms: Tensor) -> Tensor:
-        """The modes of the loud part, which tell like objects apart; the stages learn to ignore them."""
-        silent = (self.margin - SPECTRUM.length) // SPECTRUM.shift * SPECTRUM.shift
+        """The resonances of the loud part. They tell similar objects apart, and the stages learn to ignore them."""
+        options = self.settings.spectrum
+        silent = (self.margin - options.length) // options.shift * options.shift
         power = self.spectrum(waveforms[:, silent:-silent])
         power = power / power.amax((1, 2), keepdim=True).clamp_min(1e-20)
         spectrum = nn.functional.normalize((power * power.sum(2, keepdim=True)).sum(1) ** 0.25)
         return spectrum - spectrum.mean(1, keepdim=True)
-
-    @torch.no_grad()
-    def embed(self, samples: Samples) -> Tensor:
-        """The embedding of one clip at CNN_RATE, on the CPU."""
-        return self(torch.from_numpy(trimmed(samples))[None].to(next(self.parameters()).device))[0].cpu()

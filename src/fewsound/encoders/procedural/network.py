@@ -1,4 +1,4 @@
-"""The convolutional stages of the cnn, which turn a mel spectrogram into pooled statistics."""
+"""The convolutional stages of the procedural encoder."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -8,13 +8,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fewsound.backend.weights import restored, save_weights
-from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderShape, encoder_shape
-from fewsound.model.network import as_image
-
-DECIBELS_PER_UNIT = 20
-CENTRE = 1.5
-ATTENTION = 0.15  # a frame counts by its power raised to this
+from fewsound.backend.fast_paths import as_image, conv2d
+from fewsound.backend.weights import load_weights, restored, save_weights
+from fewsound.encoders.procedural.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderDescription
+from fewsound.files import write_json
 
 
 class Residual(nn.Module):
@@ -28,7 +25,7 @@ class Residual(nn.Module):
 
 
 class Folded(nn.Module):
-    """A convolution with its batch norm folded in. torch would leave oneDNN aside for one clip, at twice the cost."""
+    """A convolution with its batch norm folded in."""
 
     weight: Tensor
     bias: Tensor
@@ -41,9 +38,7 @@ class Folded(nn.Module):
         self.stride, self.padding = conv.stride, [size // 2 for size in conv.kernel_size]
 
     def forward(self, maps: Tensor) -> Tensor:
-        if maps.is_cpu and torch.backends.mkldnn.is_available() and not torch.compiler.is_exporting():
-            return torch.mkldnn_convolution(maps, self.weight, self.bias, self.padding, self.stride, (1, 1), 1)
-        return nn.functional.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
+        return conv2d(maps, self.weight, self.bias, self.stride, self.padding)
 
 
 class JoinBands(nn.Module):
@@ -53,12 +48,13 @@ class JoinBands(nn.Module):
         return maps.permute(0, 3, 2, 1).flatten(2)[:, None].permute(0, 3, 1, 2)
 
 
-class Encoder(nn.Module):
+class ConvNetwork(nn.Module):
     """Each stage but the last halves time and frequency; the last joins the bands and looks along time."""
 
-    def __init__(self, shape: EncoderShape) -> None:
+    def __init__(self, description: EncoderDescription) -> None:
         super().__init__()
-        self.shape, self.stages = shape, nn.ModuleList()
+        self.description, self.stages = description, nn.ModuleList()
+        shape = self.shape = description.shape
         for number, (channels, depth) in enumerate(zip(shape.channels, shape.depths, strict=True)):
             if number == len(shape.channels) - 1:
                 entry, kernel = [JoinBands(), nn.Conv2d(shape.widths[-2], channels, 1, bias=False)], (1, 3)
@@ -78,13 +74,18 @@ class Encoder(nn.Module):
         return {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in self.state_dict().items()}
 
     def save(self, folder: Path) -> None:
+        """Write an encoder folder."""
         save_weights(folder, self.stored(), ENCODER_WEIGHTS)
+        write_json(folder / ENCODER_DESCRIPTION, self.description.model_dump())
 
     @classmethod
-    def load(cls, folder: Path, shape: EncoderShape | None = None) -> "Encoder":
-        return restored(lambda: cls(shape or encoder_shape(folder)), folder, ENCODER_WEIGHTS).eval()
+    def load(cls, folder: Path) -> "ConvNetwork":
+        description = EncoderDescription.read(folder)
+        return restored(
+            lambda: cls(description), load_weights(folder, ENCODER_WEIGHTS), folder / ENCODER_WEIGHTS
+        ).eval()
 
-    def folded(self) -> "Encoder":
+    def folded(self) -> "ConvNetwork":
         """A copy that only runs forward, and does so faster."""
         copy = deepcopy(self).eval()
         for parent in list(copy.modules()):
@@ -100,29 +101,30 @@ class Encoder(nn.Module):
 
     def maps(self, relative: Tensor) -> Iterator[tuple[Tensor, int]]:
         """The output [clips, channels, bands, steps] of each stage, and the frames in one of its steps."""
-        levels = (10 * relative.log10() + self.shape.range_db) / DECIBELS_PER_UNIT - CENTRE
+        settings = self.description.embedding
+        levels = (10 * relative.log10() + self.shape.range_db) / settings.decibels_per_unit - settings.input_centre
         maps = as_image(levels.mT)
         for stage, stride in zip(self.stages, self.shape.strides, strict=True):
             maps = stage(maps)
             yield maps, stride
 
     def forward(self, power: Tensor, stages: tuple[int, ...]) -> list[Tensor]:
-        """The statistics of some stages, which count from 1."""
+        """The pooled mean and deviation of some stages, which count from 1."""
         relative = self.relative(power)
         energy = relative.sum(2)
         return [
-            torch.cat(statistics(maps, attention(energy, stride)), 1)
+            torch.cat(weighted_moments(maps, self.attention(energy, stride)), 1)
             for number, (maps, stride) in enumerate(self.maps(relative), 1)
             if number in stages
         ]
 
+    def attention(self, energy: Tensor, stride: int) -> Tensor:
+        """The weight of each step in pooling, from the energy [clips, frames] around it."""
+        smoothed = nn.functional.avg_pool1d(energy[:, None], stride + 1, stride, stride // 2)[:, 0]
+        return smoothed**self.description.embedding.attention_power
 
-def attention(energy: Tensor, stride: int) -> Tensor:
-    """How much each step counts, from the energy [clips, frames] around it."""
-    return nn.functional.avg_pool1d(energy[:, None], stride + 1, stride, stride // 2)[:, 0] ** ATTENTION
 
-
-def statistics(maps: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def weighted_moments(maps: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The weighted mean and deviation over time of each channel in each band: two of [clips, bands x channels]."""
     values = maps.permute(0, 2, 3, 1)
     weights = (weights / weights.sum(1, keepdim=True))[:, None, None].to(values.dtype)

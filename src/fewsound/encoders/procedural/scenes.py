@@ -1,4 +1,4 @@
-"""Training examples for the encoder: procedural sounds, heard in scenes that are mixed as mel power."""
+"""Training examples for the encoder: procedural sounds, placed in scenes that are mixed as mel power."""
 
 from typing import ClassVar
 

@@ -12,18 +12,18 @@ from fewsound.encoders.procedural.settings import (
     ENCODER_DESCRIPTION,
     ENCODER_WEIGHTS,
     ContrastiveSettings,
+    EncoderDescription,
     EncoderShape,
-    encoder_shape,
 )
 from fewsound.engine.job import Job, JobContext, Workload
 from fewsound.features.feature_set import Shard
-from fewsound.files import write_json
 from fewsound.hashing import derive_seed, digest
 from fewsound.methods.base import write_history
 
 if TYPE_CHECKING:
     import torch
 
+    from fewsound.encoders.embedding import Embedding
     from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
 
 EMBEDDINGS = "embeddings.safetensors"
@@ -47,21 +47,20 @@ class TrainEncoder(Job):
         from fewsound.backend import distributed
         from fewsound.backend.torch_setup import seeded
         from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
-        from fewsound.encoders.procedural.network import Encoder
+        from fewsound.encoders.procedural.network import ConvNetwork
         from fewsound.encoders.procedural.scenes import Scenes
 
         seed = derive_seed(self.seed, distributed.rank()) if distributed.rank() else self.seed
         with seeded(self.seed, "encoder"):
-            encoder = Encoder(self.shape)
+            encoder = ConvNetwork(EncoderDescription(shape=self.shape))
             return ContrastiveTrainer(
-                encoder, Scenes(self.shape.fbank, settings.divided(distributed.size()), seed, device), settings
+                encoder, Scenes(encoder.description.fbank, settings.divided(distributed.size()), seed, device), settings
             )
 
     def run(self, context: JobContext) -> None:
         trainer = self._trainer(self.settings, context.device)
         write_history(context.out, trainer.train(derive_seed(self.seed, "steps"), context.checkpoint))
-        trainer.encoder.save(context.out)
-        write_json(context.out / ENCODER_DESCRIPTION, {"shape": self.shape})
+        trainer.network.save(context.out)
 
     def workload(self) -> Workload:
         def make_step(device: torch.device) -> tuple[Callable[[], object], int]:
@@ -84,7 +83,7 @@ class CopyEncoder(Job):
 
     def inputs(self) -> dict[str, Any]:
         with (self.source / ENCODER_WEIGHTS).open("rb") as weights:
-            return {"shape": encoder_shape(self.source), "weights": digest(weights)}
+            return EncoderDescription.read(self.source).model_dump(exclude_defaults=True) | {"weights": digest(weights)}
 
     def run(self, context: JobContext) -> None:
         for name in (ENCODER_DESCRIPTION, ENCODER_WEIGHTS):
@@ -108,16 +107,17 @@ class Embed(Job):
         import torch
 
         from fewsound.backend.weights import save_weights
-        from fewsound.encoders.procedural.encoder import Embedder
-        from fewsound.encoders.procedural.network import Encoder
+        from fewsound.encoders.procedural.encoder import ProceduralEncoder
         from fewsound.encoders.variants import embed_variants
 
-        embedder = Embedder(Encoder.load(self.needs[0].folder)).to(context.device)
-        vectors = list(self.shard.analysed(lambda _, samples: embed_variants(embedder, samples)))
+        encoder = ProceduralEncoder.load(self.needs[0].folder).to(context.device)
+        vectors = list(self.shard.analysed(lambda _, samples: embed_variants(encoder, samples, encoder.rate).packed()))
         save_weights(context.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
 
-    def read(self) -> dict[str, torch.Tensor]:
+    def read(self) -> dict[str, Embedding]:
+        """The embeddings [variants] of each clip, by id."""
         from fewsound.backend.weights import load_weights
+        from fewsound.encoders.embedding import Embedding
 
         vectors = load_weights(self.folder, EMBEDDINGS)["embeddings"]
-        return {clip.id: vector for clip, vector in zip(self.shard.clips, vectors, strict=True)}
+        return {clip.id: Embedding.from_packed(vector) for clip, vector in zip(self.shard.clips, vectors, strict=True)}

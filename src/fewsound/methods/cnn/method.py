@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fewsound.data.clip import Clip, class_numbers
 from fewsound.data.splits import Draw
 from fewsound.encoders.procedural.settings import (
-    CNN_FRONT_END,
     CNN_STAGES,
     ENCODER_WEIGHTS,
     SHIPPED_ENCODER,
-    encoder_shape,
+    EncoderDescription,
 )
 from fewsound.engine.job import Job, JobContext, Workload
 from fewsound.errors import FewsoundError
@@ -31,20 +28,23 @@ from fewsound.synthesis.procedural.listening import PROCEDURAL
 if TYPE_CHECKING:
     import torch
 
-    from fewsound.model.cnn import Cnn
+    from fewsound import audio
+    from fewsound.encoders.base import Encoder
+    from fewsound.encoders.embedding import Block, Embedding
+    from fewsound.model.encoder_model import EncoderModel
 
 
 class CnnMethod(Method):
     valid_sources, reads_source, freeze = (PROCEDURAL.name,), False, "all"
-    front_end, sources, pooling = CNN_FRONT_END, valid_sources, "mean"
+    sources, pooling = valid_sources, "mean"
 
     def __init__(self, name: str, options: Options, settings: Settings) -> None:
         super().__init__(name, options, settings)
         self.conf, folder = settings.cnn, options.work / "exp" / "pretrain" / f"cnn_{PROCEDURAL.name}"
         self.encoder: Job
         if options.encoder == "retrain":
-            self.shape, size = self.conf.shape, "retrained"
-            self.encoder = TrainEncoder(folder / size, self.shape, self.conf.pretrain, options.seed)
+            self.description, size = EncoderDescription(shape=self.conf.shape), "retrained"
+            self.encoder = TrainEncoder(folder / size, self.conf.shape, self.conf.pretrain, options.seed)
             self.conf.pretrain.divided(options.nproc)
         else:
             default = Settings.load(options.root, options.recipe, None).cnn if options.config else self.conf
@@ -53,10 +53,24 @@ class CnnMethod(Method):
                     "cnn.shape and cnn.pretrain are the settings of a new encoder: add --encoder retrain"
                 )
             given, size = (SHIPPED_ENCODER, "shipped") if options.encoder == "shipped" else (options.encoder, "given")
-            self.shape, self.encoder = encoder_shape(given), CopyEncoder(folder / size, given)
+            self.description, self.encoder = EncoderDescription.read(given), CopyEncoder(folder / size, given)
+        self.shape, self.front_end = self.description.shape, self.description.front_end
         self.sizes = [(size, CNN_STAGES, self.shape.channels[-1])]
         self._embeds: list[Embed] = []
-        self._embedded: dict[str, torch.Tensor] = {}
+        self._embedded: dict[str, Embedding] = {}
+
+    @cached_property
+    def pretrained(self) -> Encoder:
+        """The encoder of stage 2, loaded once by each worker."""
+        from fewsound.encoders.procedural.encoder import ProceduralEncoder
+
+        return ProceduralEncoder.load(self.encoder.folder)
+
+    @property
+    def blocks(self) -> list[Block]:
+        from fewsound.encoders.procedural.encoder import blocks_of
+
+        return blocks_of(self.description)
 
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         return [self.encoder]
@@ -77,65 +91,73 @@ class CnnMethod(Method):
         """Whether the run needs nothing but the cached embeddings."""
         return bool(job.needs) and job.trial.condition.frozen == CNN_STAGES
 
-    def embeddings(self, job: FineTune, clips: Sequence[Clip]) -> torch.Tensor:
-        import torch
+    def embeddings(self, job: FineTune, clips: Sequence[Clip]) -> Embedding:
+        """The cached embeddings [clips, variants]."""
+        from fewsound.encoders.embedding import Embedding
 
         if not self._embedded:
             self._embedded = {key: vector for cache in self.caches(job) for key, vector in cache.read().items()}
-        return torch.stack([self._embedded[clip.id] for clip in clips])
+        return Embedding.stack([self._embedded[clip.id] for clip in clips])
 
     def settings(self, job: FineTune) -> dict[str, Any]:
         tuning = self.conf.finetune if job.trial.condition.frozen < CNN_STAGES else None
         return {"shape": self.shape, "training": tuning, "groups": fingerprint([c.group for c in job.draw.train])}
 
     def write_model(self, job: FineTune, context: JobContext) -> None:
-        if not self.is_closed_form(job):
-            return super().write_model(job, context)
-        from fewsound.backend.weights import save_weights
         from fewsound.heads.ridge import Ridge
-        from fewsound.model.store import describe
+        from fewsound.model.encoder_model import EncoderModel
+        from fewsound.model.folder import write_folder
 
-        clips = job.draw.train
-        save_weights(context.out, Ridge(self.embeddings(job, clips), clips, self.shape).fit().state_dict())
-        _share(self.encoder.folder / ENCODER_WEIGHTS, context.out / ENCODER_WEIGHTS)
-        describe(context.out, "cnn", self.shape, self.front_end, job.draw.classes)
-        return write_history(context.out, [])
+        clips, history = job.draw.train, History()
+        if self.is_closed_form(job):
+            head = Ridge(self.embeddings(job, clips), clips, self.blocks).fit()
+            model = EncoderModel(self.pretrained, head, job.draw.classes)
+            write_folder(context.out, model.description(), model.files(self.encoder.folder / ENCODER_WEIGHTS))
+        else:
+            model, history = self._tune(job, context)
+            model.save(context.out)
+        write_history(context.out, history)
 
     def posteriors(self, job: FineTune, clips: Sequence[Clip], context: JobContext) -> list[list[float]]:
-        from fewsound.model.cnn import load_head
+        from fewsound.encoders.embedding import Embedding
+        from fewsound.model.encoder_model import EncoderModel, stored_classifier
+        from fewsound.model.folder import read_folder
 
-        if not self.is_closed_form(job):
-            return super().posteriors(job, clips, context)
-        head = load_head(job.folder, self.shape, len(job.draw.classes))
-        return head(self.embeddings(job, clips)[:, 0]).softmax(1).tolist()
+        if self.is_closed_form(job):
+            head, embeddings = read_folder(job.folder, stored_classifier), self.embeddings(job, clips)[:, 0]
+        else:
+            model = EncoderModel.load(job.folder)
+            head, encoder = model.classifier, model.encoder.to(context.device)
+            embeddings = Embedding.stack([encoder.embed(sound, encoder.rate) for sound in _sounds(job, clips)])
+        return head(embeddings).softmax(1).tolist()
 
-    def fit(self, job: FineTune, context: JobContext) -> tuple[Cnn, History]:
+    def _tune(self, job: FineTune, context: JobContext) -> tuple[EncoderModel, History]:
         """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
         import torch
 
         from fewsound.backend.torch_setup import seeded
-        from fewsound.encoders.procedural.encoder import Embedder
-        from fewsound.encoders.procedural.network import Encoder
+        from fewsound.encoders.embedding import Embedding
+        from fewsound.encoders.procedural.encoder import ProceduralEncoder
+        from fewsound.encoders.procedural.network import ConvNetwork
         from fewsound.encoders.procedural.tuning import Tuner
         from fewsound.encoders.variants import embed_variants
         from fewsound.heads.ridge import Ridge
-        from fewsound.model.cnn import Cnn
+        from fewsound.model.encoder_model import EncoderModel
 
         clips, frozen, history = job.draw.train, job.trial.condition.frozen, []
-        sounds = [rows.whole().read()[:, 0] for rows in job.features.rows(clips)]
-        tuned = frozen < CNN_STAGES
-        choice = Ridge(self.embeddings(job, clips), clips, self.shape).choose() if job.needs and tuned else None
+        sounds, tuned = _sounds(job, clips), frozen < CNN_STAGES
+        choice = Ridge(self.embeddings(job, clips), clips, self.blocks).choose() if job.needs and tuned else None
         with seeded(job.seed, "weights"):
-            encoder = Encoder.load(self.encoder.folder) if job.needs else Encoder(self.shape).eval()
-            encoder.to(context.device)
+            network = ConvNetwork.load(self.encoder.folder) if job.needs else ConvNetwork(self.description).eval()
+            network.to(context.device)
             if tuned:
                 labels = class_numbers(clips, job.draw.classes)
-                tuner = Tuner(encoder, list(map(torch.from_numpy, sounds)), labels, self.conf.finetune, frozen)
+                tuner = Tuner(network, list(map(torch.from_numpy, sounds)), labels, self.conf.finetune, frozen)
                 history = tuner.train(job.seed)
-        encoder.load_state_dict(encoder.stored())
-        embedder = Embedder(encoder).to(context.device)
-        variants = torch.stack([embed_variants(embedder, sound) for sound in sounds])
-        return Cnn(embedder, Ridge(variants, clips, self.shape).fit(choice)), history
+        network.load_state_dict(network.stored())  # rounded as the model folder will hold them
+        encoder = ProceduralEncoder(network).to(context.device)
+        variants = Embedding.stack([embed_variants(encoder, sound, encoder.rate) for sound in sounds])
+        return EncoderModel(encoder, Ridge(variants, clips, self.blocks).fit(choice), job.draw.classes), history
 
     def workload(self, job: FineTune) -> Workload | None:
         frozen, settings = job.trial.condition.frozen, self.conf.finetune
@@ -143,16 +165,15 @@ class CnnMethod(Method):
         def make_step(device: torch.device) -> tuple[Callable[[], object], int]:
             import torch
 
-            from fewsound.encoders.procedural.network import Encoder
+            from fewsound.encoders.procedural.network import ConvNetwork
             from fewsound.encoders.procedural.tuning import Tuner
 
-            return Tuner(Encoder(self.shape).to(device), list(torch.randn(2, 1000)), [0, 1], settings, frozen).step, 1
+            return Tuner(
+                ConvNetwork(self.description).to(device), list(torch.randn(2, 1000)), [0, 1], settings, frozen
+            ).step, 1
 
         return Workload((self.shape, frozen), settings.steps, make_step) if frozen < CNN_STAGES else None
 
 
-def _share(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # a file system without hard links
-        shutil.copyfile(source, target)
+def _sounds(job: FineTune, clips: Sequence[Clip]) -> list[audio.Samples]:
+    return [rows.whole().read()[:, 0] for rows in job.features.rows(clips)]

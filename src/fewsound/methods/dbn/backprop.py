@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fewsound.backend.checkpoint import Checkpoint
 from fewsound.backend.divergence import require_learning
-from fewsound.backend.fast_paths import accumulate, linear
+from fewsound.backend.fast_paths import accumulate, linear, sigmoid_backward
 from fewsound.features.frames import FrameStream
 from fewsound.hashing import derive_seed
 from fewsound.methods.dbn.frame_loop import run_epoch
@@ -54,7 +54,7 @@ class Backprop:
             accumulate(weight_step, error, inputs[number], **blend)
             bias_step.addmv_(error.T, self._ones, **blend)
             if number:
-                error = torch.ops.aten.sigmoid_backward(linear(error, weight.T), inputs[number])
+                error = sigmoid_backward(linear(error, weight.T), inputs[number])
             weight.add_(weight_step)
             bias.add_(bias_step)
         return statistics

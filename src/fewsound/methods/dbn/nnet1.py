@@ -9,13 +9,16 @@ from fewsound.errors import FewsoundError
 from fewsound.features.options import FbankOptions
 from fewsound.files import replacing, write_text
 from fewsound.methods.dbn.network import Dnn
-from fewsound.model.store import Model
+from fewsound.model.base import Model
+from fewsound.model.network_model import NetworkModel
 
 
 def export_nnet1(model: Model, path: Path) -> list[Path]:
     """Write the network, with splicing and normalisation inside, its classes and its fbank options."""
-    if not (isinstance(model.network, Dnn) and isinstance(model.front_end, FbankOptions)):
-        raise FewsoundError(f"nnet1 can hold a dnn, and this model is of kind {model.network.kind}")
+    if not (
+        isinstance(model, NetworkModel) and isinstance(model.network, Dnn) and isinstance(model.front_end, FbankOptions)
+    ):
+        raise FewsoundError(f"nnet1 can hold a dnn, and this model is of kind {model.description()['network']}")
     with replacing(path) as temporary, temporary.open("w", encoding="ascii") as file:
         file.writelines(["<Nnet>\n", *_components(model.network), "</Nnet>\n"])
     classes, conf = Path(f"{path}.classes"), Path(f"{path}.fbank.conf")

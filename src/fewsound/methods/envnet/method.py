@@ -73,12 +73,12 @@ class EnvNetMethod(Method):
 
         from fewsound.backend.torch_setup import seeded
         from fewsound.methods.envnet.network import EnvNet
-        from fewsound.model.store import Model
+        from fewsound.model.network_model import NetworkModel
 
         with seeded(seed, "weights"):
             network = EnvNet(self.shape, len(classes_of(clips)))
         if start:
-            network.hidden.load_state_dict(Model.load(start).network.get_submodule("hidden").state_dict())
+            network.hidden.load_state_dict(NetworkModel.load(start).network.get_submodule("hidden").state_dict())
         sounds = [torch.from_numpy(rows.read()[:, 0]) for rows in features.rows(clips)]
         trainer = self._trainer(
             network.to(context.device), sounds, class_numbers(clips, classes_of(clips)), settings, frozen
@@ -139,12 +139,12 @@ class Pretrain(Job):
         }
 
     def run(self, context: JobContext) -> None:
-        from fewsound.model.store import Model
+        from fewsound.model.network_model import NetworkModel
 
         method, clips = self.method, self.source.dataset.clips
         seed = derive_seed(method.options.seed, "pretrain")
         network, history = method.train(self.source, clips, method.conf.pretrain, seed, context)
-        Model(network, method.front_end, classes_of(clips)).save(context.out)
+        NetworkModel(network, method.front_end, classes_of(clips)).save(context.out)
         write_history(context.out, history)
 
     def workload(self) -> Workload:

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from fewsound.backend.fast_paths import as_image
 from fewsound.methods.envnet.settings import EnvNetShape
-from fewsound.model.network import Network, as_image
+from fewsound.model.network import Network
 
 TEST_CROPS = 10
 Pair = tuple[int, int]

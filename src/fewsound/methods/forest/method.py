@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fewsound.data.clip import Clip, class_numbers
-from fewsound.encoders.procedural.settings import CNN_FRONT_END
 from fewsound.engine.job import JobContext
 from fewsound.evaluation.results import BASELINE
 from fewsound.methods.base import FineTune, History, Method
-from fewsound.methods.forest.settings import FOREST_TREES
+from fewsound.methods.forest.settings import FOREST_TREES, FRONT_END
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import Settings
 
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ForestMethod(Method):
-    front_end, pooling = CNN_FRONT_END, "mean"
+    front_end, pooling = FRONT_END, "mean"
 
     def __init__(self, options: Options, settings: Settings) -> None:
         super().__init__(BASELINE.model, options, settings)
@@ -48,6 +47,6 @@ class ForestMethod(Method):
         return grow_forest(self._statistics(job, clips), class_numbers(clips, job.draw.classes), job.seed), []
 
     def posteriors(self, job: FineTune, clips: Sequence[Clip], context: JobContext) -> list[list[float]]:
-        from fewsound.model.store import Model
+        from fewsound.model.network_model import NetworkModel
 
-        return Model.load(job.folder).network(self._statistics(job, clips)).tolist()
+        return NetworkModel.load(job.folder).network(self._statistics(job, clips)).tolist()

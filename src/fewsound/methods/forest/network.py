@@ -5,13 +5,12 @@ import math
 import torch
 from torch import Tensor
 
-from fewsound.encoders.procedural.settings import CNN_RATE
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FbankOptions
-from fewsound.methods.forest.settings import ForestShape
+from fewsound.methods.forest.settings import FRONT_END, ForestShape
 from fewsound.model.network import Network
 
-FBANK = FbankOptions(sample_frequency=CNN_RATE, num_mel_bins=40, dither=0)
+FBANK = FbankOptions(sample_frequency=FRONT_END.sample_frequency, num_mel_bins=40, dither=0)
 COEFFICIENTS = 20
 
 

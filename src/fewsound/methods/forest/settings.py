@@ -3,8 +3,10 @@
 from pydantic import Field, PositiveInt
 
 from fewsound.config import Config
+from fewsound.features.options import Waveform
 
 FOREST_TREES = 200
+FRONT_END = Waveform(sample_frequency=16_000)
 
 
 class ForestShape(Config, frozen=True):

@@ -1,0 +1,85 @@
+"""The technical quality of recordings: clipping, bandwidth, and signs that classes come from different recorders."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.signal import welch
+
+from fewsound import audio
+from fewsound.data.clip import Clip, grouped
+from fewsound.data.findings import Finding, warning
+
+CLIPPED_RUN, CLIPPED_SHARE = 3, 1e-3
+CLIFF_DB, CLIFF_BINS = 25, 12  # a filter's edge: this fall within about a twentieth of the band
+BANDWIDTHS_APART = 1.15
+
+
+@dataclass(frozen=True)
+class Quality:
+    rate: int
+    bandwidth: float
+    clipped: float  # the share of the samples
+
+
+def measure_quality(samples: audio.Samples, rate: float) -> Quality:
+    size = np.abs(samples)
+    peak = float(size.max(initial=0))
+    flat = np.convolve(size >= 0.999 * peak, np.ones(CLIPPED_RUN), "same") >= CLIPPED_RUN if len(size) else size
+    flat = flat & (np.diff(size, prepend=0) == 0) if peak < 0.99 else flat
+    clipped = max(flat.mean(), (size > 1).mean()) if peak else 0
+    return Quality(round(rate), _bandwidth(samples, round(rate)), float(clipped))
+
+
+def _bandwidth(samples: audio.Samples, rate: int) -> float:
+    """Where the spectrum falls off a cliff for good, as a codec or an earlier resampling leaves it."""
+    if len(samples) < 1024:
+        return rate / 2
+    hertz, power = welch(samples[: 30 * rate], rate, "blackmanharris", 512, 0)
+    levels = 10 * np.log10(power + 1e-30)
+    above = np.maximum.accumulate(levels[::-1])[::-1]
+    cliffs = np.flatnonzero((above[:-CLIFF_BINS] - above[CLIFF_BINS:] > CLIFF_DB) & (hertz[:-CLIFF_BINS] > 3000))
+    plateaus = [at for at in cliffs if np.median(levels[at - CLIFF_BINS : at]) > above[at + CLIFF_BINS] + CLIFF_DB]
+    return float(hertz[plateaus[-1]]) if plateaus else rate / 2
+
+
+def quality_warnings(clips: Sequence[Clip], qualities: Mapping[str, Quality], silent: Set[str]) -> Iterator[Finding]:
+    """Each silent, clipped or copied clip, and classes that differ in their recorder. Clips are keyed by id."""
+    for clip in clips:
+        if clip.id in silent:
+            yield warning(f"silent: {clip.place}")
+        elif (share := qualities[clip.id].clipped) >= CLIPPED_SHARE:
+            yield warning(f"clipped: {clip.place} ({100 * share:.1f}% of its samples)")
+    for copies in grouped(clips, "sound").values():
+        if len(copies) > 1:
+            yield warning("duplicates: " + " and ".join(clip.place for clip in copies))
+    by_class = {label: [qualities[clip.id] for clip in members] for label, members in grouped(clips, "label").items()}
+    yield from map(warning, _recorders(by_class))
+
+
+def _recorders(by_class: Mapping[str, Sequence[Quality]]) -> Iterator[str]:
+    """Pairs of classes that share no rate, or whose bandwidths lie apart. Classes that are alike are named together."""
+    rates = {label: {quality.rate for quality in members} for label, members in sorted(by_class.items())}
+    spans = {label: np.quantile([quality.bandwidth for quality in by_class[label]], [0, 1]) for label in rates}
+    advice = "so a model may learn the recorder instead of the sound; record every class with each recorder"
+    by_rate = [pair for pair in combinations(rates, 2) if not rates[pair[0]] & rates[pair[1]]]
+    if by_rate:
+        yield f"the sample rate alone tells classes apart ({_sides(by_rate, rates)}), {advice}"
+    by_band = [
+        (low, high)
+        for low in rates
+        for high in rates
+        if BANDWIDTHS_APART * spans[low][1] < spans[high][0] and rates[low] & rates[high]
+        if min(len(by_class[low]), len(by_class[high])) > 1
+    ]
+    if by_band:
+        bands = {label: {int(round(edge, -2)) for edge in span} for label, span in spans.items()}
+        yield f"the bandwidth alone tells classes apart ({_sides(by_band, bands)}), {advice}"
+
+
+def _sides(pairs: Sequence[tuple[str, str]], hertz: Mapping[str, set[int]]) -> str:
+    alike: dict[str, list[str]] = {}
+    for label in sorted({label for pair in pairs for label in pair}):
+        alike.setdefault(" and ".join(map(str, sorted(hertz[label]))), []).append(label)
+    return "; ".join(f"{', '.join(labels)}: {values} Hz" for values, labels in alike.items())

@@ -1,0 +1,19 @@
+"""Tensors of earlier formats, in today's layout."""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from fewsound.encoders.embedding import Embedding
+
+
+def head_from_format1(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Format 1 kept a clip's statistics at the end of its embedding, with a scale of zero."""
+    means = Embedding.from_packed(tensors["means"])
+    return {name: Embedding.from_packed(tensors[name]).values for name in ("centre", "scale", "weight")} | {
+        "bias": tensors["bias"],
+        "logit_scale": tensors["sharpness"],
+        "threshold": tensors["threshold"],
+        "means": means.values,
+        "class_statistics": means[0].statistics.matrix().float(),
+    }
