@@ -80,7 +80,7 @@ def test_labels_keep_their_type_through_a_moved_folder(tmp_path):
 
 def test_a_saved_model_does_not_use_the_shipped_encoder(fitted, tmp_path, monkeypatch):
     fitted.save(tmp_path / "model")
-    monkeypatch.setattr("fewsound.model.embedded.SHIPPED_ENCODER", tmp_path / "gone")
+    monkeypatch.setattr("fewsound.encoders.procedural.encoder.SHIPPED_ENCODER", tmp_path / "gone")
     loaded, (sounds, _) = SoundClassifier.load(tmp_path / "model"), pairs([5])
     assert np.array_equal(loaded.embed(sounds), fitted.embed(sounds))
 
