@@ -24,7 +24,7 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        self._position = min(max(0, offset + (0, self._position, self._size)[whence]), self._size)
         return self._position
 
     def readinto(self, buffer: Any) -> int:

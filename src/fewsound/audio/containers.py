@@ -3,29 +3,31 @@
 import re
 import statistics
 import struct
+import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import BinaryIO
 
-from fewsound.audio.byte_ranges import CHUNK_BYTES, Range, read_at, search, size_of, start_of_zero_tail
+from fewsound.audio.byte_ranges import CHUNK_BYTES, Range, read_at, search, size_of, start_of_zero_tail, view
 
 SLACK_BYTES = 64  # some writers count their header in the size of the sound
 TRAILER_BYTES = 1024  # less than this after the declared end of the sound is not taken for more sound
 FRAME_BYTES = 8192  # an MP3 or AAC frame, which may itself end in zeros, is never longer
 MPEG_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
-_ID3_TAG = rb"ID3[\x02-\x04]\x00[\x00\x10\x40\x80\xc0][\x00-\x7f]{4}"
+ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00[\x00\x10\x20\x40\x80\xc0][\x00-\x7f]{4}")
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 @dataclass
 class Part:
-    """One of the recordings that are joined in a file. `gaps` says that only timestamps can place its sound."""
+    """One of the recordings that are joined in a file. It is irregular if its declared length misleads libsndfile."""
 
     ranges: list[Range]
-    gaps: bool = False
+    irregular: bool = False
     fault: str = ""
+    resumed: set[int] = field(default_factory=set)  # the offsets, within the part, of Ogg pages that follow a loss
 
 
 def parts(encoded: BinaryIO) -> list[Part]:
@@ -37,7 +39,21 @@ def parts(encoded: BinaryIO) -> list[Part]:
         return _ogg_parts(encoded) or [Part([(0, 0)])]
     if head.startswith(b"fLaC") or MPEG_START.match(head):
         size = min(size, start_of_zero_tail(encoded) + FRAME_BYTES)
-    return _mpeg_parts(encoded, size) if MPEG_START.match(head) else [Part([(0, size)])]
+    if MPEG_START.match(head):
+        return _mpeg_parts(encoded, size)
+    return [Part([(0, size)], irregular=head.startswith(b"fLaC") and not _flac_ends_as_declared(encoded, size))]
+
+
+def _flac_ends_as_declared(encoded: BinaryIO, size: int) -> bool:
+    """Whether the frame that should be the last, by the count in the header, is at the end of the file."""
+    head = read_at(encoded, 0, 26)
+    block, frame_bytes = int.from_bytes(head[10:12]), int.from_bytes(head[15:18]) or CHUNK_BYTES
+    last = (int.from_bytes(head[21:26]) % 2**36 - 1) // (block or 1)
+    if head[8:10] != head[10:12] or not 0 <= last <= sys.maxunicode:  # frames are numbered in UTF-8
+        return False
+    tail = read_at(encoded, max(0, size - frame_bytes - TRAILER_BYTES), frame_bytes + TRAILER_BYTES)
+    number = chr(last).encode(errors="surrogatepass")
+    return any(tail.startswith(number, sync.end() + 2) for sync in re.finditer(rb"\xff\xf8", tail))
 
 
 def _wav_parts(encoded: BinaryIO, size: int) -> list[Part]:
@@ -52,15 +68,19 @@ def _wav_parts(encoded: BinaryIO, size: int) -> list[Part]:
 def _mpeg_parts(encoded: BinaryIO, size: int) -> list[Part]:
     """FFmpeg takes pieces of a cover picture in mid-stream for sound, so ID3 tags are cut out."""
     found, start = [Part([])], 0
-    for tag in search(encoded, _ID3_TAG):
-        if start <= tag < size:
+    for tag in search(view(encoded, (0, size)), ID3_TAG.pattern):
+        if start <= tag:
             found[-1].ranges += [(start, tag)] if start < tag else []
-            length = sum(byte << 7 * place for place, byte in enumerate(read_at(encoded, tag + 6, 4)[::-1]))
-            start = min(size, tag + 10 + length)
+            start = min(size, tag + id3_bytes(read_at(encoded, tag, 10)))
             if found[-1].ranges and xing_counts(read_at(encoded, start, 64)):
                 found.append(Part([]))
     found[-1].ranges.append((start, size))
     return found
+
+
+def id3_bytes(header: bytes) -> int:
+    """The length of the ID3 tag that has this header."""
+    return 10 + sum(byte << 7 * place for place, byte in enumerate(header[9:5:-1]))
 
 
 def xing_counts(head: bytes) -> tuple[int, int] | None:
@@ -77,6 +97,7 @@ class _OggLink:
     first_packet: bytes
     end: int = 0
     fault: str = ""
+    resumed: set[int] = field(default_factory=set)
     pages: list[tuple[int, int]] = field(default_factory=list)  # the time at each page's end, and its packets
 
     def has_gaps(self) -> bool:
@@ -95,14 +116,16 @@ def _ogg_parts(encoded: BinaryIO) -> list[Part]:
         flags, time, _, number, _, segments = struct.unpack_from("<BqIIIB", page, 5)
         if not links or (flags & 2 and not was_first):
             links.append(_OggLink(offset, page[27 + segments :]))
-        elif offset != links[-1].end and number != last_number + 1:
-            links[-1].fault = "is damaged: an Ogg page does not match its checksum"
+        elif number != last_number + 1:
+            links[-1].resumed.add(offset - links[-1].start)
+            if offset != links[-1].end:
+                links[-1].fault = "is damaged: an Ogg page does not match its checksum"
         links[-1].end, was_first, last_number = offset + len(page), bool(flags & 2), number
         if time > 0 and (packets := segments - page.count(255, 27, 27 + segments)):
             links[-1].pages.append((time, packets))
     if links and (rest := read_at(encoded, links[-1].end, 4)) and b"OggS".startswith(rest):
         links[-1].fault = "is truncated or damaged: its last Ogg page is incomplete"
-    return [Part([(link.start, link.end)], link.has_gaps(), link.fault) for link in links]
+    return [Part([(link.start, link.end)], link.has_gaps(), link.fault, link.resumed) for link in links]
 
 
 def _ogg_pages(encoded: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -156,9 +179,9 @@ def missing_bytes(present: int, declared: int) -> str:
     return f"is truncated: it has {present} of the {declared} bytes that its header gives" if short else ""
 
 
-def missing_samples(found: int, declared: int, slack: int = 0) -> str:
+def missing_samples(found: int, declared: int) -> str:
     """The message for a file that holds fewer samples than it declares; empty if it is whole."""
-    short = found + slack < declared
+    short = found < declared
     return f"is truncated or damaged: it has {found} of the {declared} samples that its header gives" if short else ""
 
 

@@ -21,10 +21,9 @@ SUFFIXES = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
 
 def rate_of_raw_file(location: str) -> int | None:
     """A .raw file has no header, so, as in RWCP, its folder gives the rate: 16khz, 48khz. None for other files."""
-    path = Path(location)
-    if path.suffix.lower() != ".raw":
+    if not location.lower().endswith(".raw"):
         return None
-    rate = re.fullmatch(r"(\d{1,3})khz", path.parent.name.lower())
+    rate = re.fullmatch(r"(\d{1,3})khz", Path(location).parent.name.lower())
     if not rate:
         raise FewsoundError("a .raw file must lie in a folder named for its rate, such as 16khz")
     return int(rate[1]) * 1000
@@ -69,8 +68,8 @@ def _part(encoded: BinaryIO, part: containers.Part) -> Iterator[Stream]:
     fault = part.fault or containers.truncation_of_caf(head, size_of(encoded))
     declared, stale = containers.sphere_samples(head), False
     with ExitStack() as stack:
-        # libsndfile joins the blocks of an MP3 wrongly, and closes up the gaps in an Ogg stream.
-        if not (part.gaps or containers.MPEG_START.match(head)) and (sound := sndfile.open_sound(encoded)):
+        # libsndfile joins the blocks of an MP3 wrongly, closes up gaps in an Ogg, and stops at the count of a FLAC.
+        if not (part.irregular or containers.MPEG_START.match(head)) and (sound := sndfile.open_sound(encoded)):
             stack.enter_context(sound)
             limits.require_format(sound.samplerate, sound.channels)
             fault = fault or containers.truncation_in_log(sound.extra_info)
@@ -79,13 +78,13 @@ def _part(encoded: BinaryIO, part: containers.Part) -> Iterator[Stream]:
                 if layout := sndfile.layout_of(sound, head):
                     sound = stack.enter_context(sndfile.open_headerless(view(encoded, extent), layout))
                 else:
-                    stale = True
+                    encoded, stale = view(encoded, (0, extent[1])), True
             if not stale and (0 < sound.frames < sndfile.UNKNOWN_LENGTH or sound.format in ("WAV", "WAVEX")):
                 blocks = _rescued(sndfile.blocks(sound), encoded, sound.samplerate)
                 yield Stream(sound.samplerate, blocks, sound.frames, fault)
                 return
-        stream = stack.enter_context(ffmpeg.decoder(encoded, declared, ignore_length=stale))
-        yield replace(stream, fault=fault)
+        stream = stack.enter_context(ffmpeg.decoder(encoded, declared, ignore_length=stale, resumed=part.resumed))
+        yield replace(stream, fault=fault, length=None if part.irregular else stream.length)
 
 
 def _rescued(blocks: Iterator[Samples], encoded: BinaryIO, rate: int) -> Iterator[Samples]:

@@ -1,6 +1,7 @@
 """Decoding through FFmpeg, in true time: lost packets become silence, so later sound stays in its place."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO
@@ -14,24 +15,31 @@ from fewsound.audio.samples import BLOCK, Samples, Stream, mix_finite
 from fewsound.errors import FewsoundError
 
 if TYPE_CHECKING:
-    from av import AudioFrame, AudioResampler, AudioStream, Packet
+    from av import AudioFrame, AudioStream, Packet
     from av.container import InputContainer
 
 UNDECODABLE = "is truncated, damaged, or not in a supported audio format"
 SHORTEST_GAP = 0.04  # seconds; timestamps jitter by less
 RESTART = 0.5  # seconds; timestamps that go back by more have started again, as in a chained stream
 ENCODER_DELAY = 4096  # samples by which a whole file may fall short of its declared length
+MATROSKA_SLACK = 0.5  # the same in seconds, for a container whose duration is less exact
+MICROSECONDS = 1e6
 MOST_BAD_PACKETS = 0.1  # the share of undecodable packets above which a file is called damaged
 # Playlists are left out, because they would make FFmpeg open other files and addresses.
-_CONTAINERS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,tta,w64,wav,wv"  # fmt: skip # noqa: E501
+_CONTAINERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,tta,w64,wav,wv"
+)
 _WITHOUT_TIMESTAMPS = ("mp3", "aac")
 
 
 @contextmanager
-def decoder(encoded: BinaryIO, declared: int = 0, ignore_length: bool = False) -> Iterator[Stream]:
+def decoder(
+    encoded: BinaryIO, declared: int = 0, ignore_length: bool = False, resumed: Set[int] = frozenset()
+) -> Iterator[Stream]:
     """Decode the first audio track of a file, or of a pipe as it arrives, at the rate of its first frame.
 
     `declared` is the number of samples, where the caller knows it. With `ignore_length`, a WAV is read to its end.
+    `resumed` holds the offsets of the Ogg pages that follow lost pages.
     """
     import av
 
@@ -50,29 +58,20 @@ def decoder(encoded: BinaryIO, declared: int = 0, ignore_length: bool = False) -
         tracks = [track for track in container.streams.audio if track.codec_context]
         if not tracks:
             raise FewsoundError("is a video without sound" if _is_silent_video(container) else UNDECODABLE)
-        track = _Track(container, tracks[0], live)
+        track = _Track(container, tracks[0], encoded, resumed)
         frames = track.frames()
         if (first := next(frames, None)) is None:
             raise FewsoundError(UNDECODABLE)
-        rate, slack = first[1].sample_rate, 0
+        rate = first[1].sample_rate
         limits.require_format(rate, first[1].layout.nb_channels)
-        length, seconds = declared, float((tracks[0].duration or 0) * (tracks[0].time_base or 0))
-        if track.kind in ("mov", "caf", "flac"):
-            length = declared = int(seconds * rate)
-            slack = ENCODER_DELAY
-        elif track.kind == "mp3" and xing:
-            declared, slack = xing[0] * (1152 if rate >= 32000 else 576), ENCODER_DELAY
-            length = int(seconds * rate) if size - xing[1] < containers.TRAILER_BYTES else 0
-        elif track.kind == "matroska" and len(container.streams) == 1 and not seconds:
-            declared = ((container.duration or 0) - (container.start_time or 0)) * rate // av.time_base
-            slack = rate // 2
+        length, fewest = (declared, declared) if declared else track.declared_samples(rate, xing, size)
 
         def blocks() -> Iterator[Samples]:
             count = 0
             for block in _blocks(chain([first], frames), rate, None if live else BLOCK):
                 count += len(block)
                 yield block
-            if fault := track.fault or containers.missing_samples(count, declared, slack):
+            if fault := track.fault or (containers.missing_samples(count, length or fewest) if count < fewest else ""):
                 raise FewsoundError(fault)
 
         yield Stream(rate, blocks(), None if container.streams.video else length or None)
@@ -85,16 +84,36 @@ def _is_silent_video(container: "InputContainer") -> bool:
 class _Track:
     """Decodes one track. A fault does not interrupt `frames`; it is left in `fault`."""
 
-    def __init__(self, container: "InputContainer", stream: "AudioStream", live: bool) -> None:
-        self.container, self.stream, self.live = container, stream, live
+    def __init__(
+        self, container: "InputContainer", stream: "AudioStream", encoded: BinaryIO, resumed: Set[int]
+    ) -> None:
+        self.container, self.stream, self.encoded = container, stream, encoded
         self.kind, self.fault = container.format.name.partition(",")[0], ""
+        self.packets = _retimed(container.demux(stream), resumed) if resumed else container.demux(stream)
+
+    def declared_samples(self, rate: int, xing: tuple[int, int] | None, size: int) -> tuple[int, int]:
+        """The length, if the header can be trusted for it, and the fewest samples of a whole file; 0 if unknown."""
+        length = int((self.stream.duration or 0) * (self.stream.time_base or 0) * rate)
+        if self.kind in ("mov", "caf", "flac"):
+            return length, length - (0 if self.kind == "flac" else ENCODER_DELAY)
+        if self.kind == "mp3" and xing:
+            frames, declared_bytes = xing
+            nothing_appended = size - declared_bytes < containers.TRAILER_BYTES
+            return length if nothing_appended else 0, frames * (1152 if rate >= 32000 else 576) - ENCODER_DELAY
+        if self.kind == "matroska" and not length:  # a length would be FFmpeg's guess from the bit rate
+            end = (self.container.duration or 0) / MICROSECONDS
+            if len(self.container.streams) > 1:
+                own = re.fullmatch(r"(\d+):(\d+):(\d+)\.\d*", self.stream.metadata.get("DURATION", ""))
+                end = min(end, 3600 * int(own[1]) + 60 * int(own[2]) + int(own[3])) if own else 0
+            return 0, int((end - (self.container.start_time or 0) / MICROSECONDS - MATROSKA_SLACK) * rate)
+        return 0, 0
 
     def frames(self) -> Iterator[tuple[float, "AudioFrame"]]:
         """Each frame, with the seconds of sound that are missing before it."""
         timed, unit = self.kind not in _WITHOUT_TIMESTAMPS, float(self.stream.time_base or 0)
         expected = None  # the timestamp, in seconds, that the next frame has if nothing is missing
         if self.container.streams.video and self.container.start_time is not None:
-            expected = self.container.start_time / 1e6  # the sound may start after the picture
+            expected = self.container.start_time / MICROSECONDS  # the sound may start after the picture
         seconds = 0.0
         for lost, frame in self._decoded():
             gap = 0.0 if timed else lost * seconds
@@ -118,7 +137,7 @@ class _Track:
         good = bad = lost = 0
         last_good = None
         try:
-            for packet in self.container.demux(self.stream):
+            for packet in self.packets:
                 try:
                     frames = self.stream.decode(packet)
                     last_good = packet
@@ -129,7 +148,8 @@ class _Track:
                     yield lost, frame
                     good, bad, lost = good + 1, bad + lost, 0
         except (av.FFmpegError, IndexError):  # PyAV raises IndexError for a track that appears in mid-stream
-            self.fault = "is truncated or damaged"
+            stray_end = self.kind in _WITHOUT_TIMESTAMPS and not self.encoded.read(1)
+            self.fault = "" if stray_end else "is truncated or damaged"
         if bad > max(1, MOST_BAD_PACKETS * good):
             self.fault = f"is damaged: {bad} of its {good + bad} packets cannot be decoded"
 
@@ -145,24 +165,46 @@ class _Track:
         return []
 
 
+def _retimed(packets: Iterator["Packet"], resumed: Set[int]) -> Iterator["Packet"]:
+    """FFmpeg times an Ogg page from the page before. After a loss, count back from the page after it instead."""
+    held: list[Packet] = []
+    for packet in packets:
+        if held and packet.pos != held[0].pos:
+            if (time := packet.pts) is not None:
+                for earlier in reversed(held):
+                    earlier.pts = time = time - (earlier.duration or 0)
+            yield from held
+            held = []
+        if packet.pos in resumed:
+            held.append(packet)
+        else:
+            yield packet
+    yield from held
+
+
 def _blocks(frames: Iterator[tuple[float, "AudioFrame"]], rate: int, size: int | None) -> Iterator[Samples]:
     """Mono blocks at `rate`, of `size` samples or one for each frame, with silence for the gaps."""
     import av
 
-    def converted(converter: "AudioResampler", frame: "AudioFrame | None") -> Iterator[Samples]:
-        for part in converter.resample(frame):
+    def mixed(parts: list["AudioFrame"]) -> Iterator[Samples]:
+        for part in parts:
             yield from mix_finite(np.asarray(part.to_ndarray(), np.float32).reshape(part.samples, -1))
 
-    converter, current = av.AudioResampler(), None
+    converter, frame_rate = av.AudioResampler(), 0
     try:
         for gap, frame in frames:
-            setup = frame.sample_rate, frame.layout, frame.format.name
-            if gap or setup != current:
-                yield from converted(converter, None)
-                converter, current = av.AudioResampler(format="flt", rate=rate, frame_size=size), setup
+            try:
+                parts = None if gap or frame.sample_rate != frame_rate else converter.resample(frame)
+            except ValueError:  # the channels or the type of the samples have changed
+                parts = None
+            if parts is None:
+                yield from mixed(converter.resample(None))
                 missing = round(gap * rate)
                 yield from (np.zeros(min(BLOCK, missing - done), np.float32) for done in range(0, missing, BLOCK))
-            yield from converted(converter, frame)
-        yield from converted(converter, None)
+                converter, frame_rate = av.AudioResampler(format="flt", rate=rate, frame_size=size), frame.sample_rate
+                parts = converter.resample(frame)
+            if parts:
+                yield from mixed(parts)
+        yield from mixed(converter.resample(None))
     except av.FFmpegError:
         raise FewsoundError("is truncated or damaged") from None

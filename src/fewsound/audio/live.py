@@ -12,6 +12,9 @@ from fewsound.audio.locations import seekable
 from fewsound.audio.samples import Samples, Stream, resample_blocks
 from fewsound.errors import FewsoundError
 
+# The first bytes of CAF, SPHERE, AIFF, Wave64, RF64, big-endian WAV, WavPack, APE, TTA and MPEG program streams.
+_NOT_STREAMABLE = (b"caff", b"NIST", b"FORM", b"riff", b"RF64", b"RIFX", b"wvpk", b"MAC ", b"TTA1", b"\0\0\1\xba")
+
 
 class _Pipe(io.RawIOBase):
     """A pipe whose `read` returns whatever has arrived, and whose next bytes can be looked at beforehand."""
@@ -35,6 +38,19 @@ class _Pipe(io.RawIOBase):
         return len(content)
 
 
+class _PipeWithoutTags(_Pipe):
+    """An MP3 or AAC stream without its ID3 tags, whose pictures FFmpeg would take for sound."""
+
+    def readinto(self, buffer: Any) -> int:
+        while tag := containers.ID3_TAG.search(self.peek(10)):
+            if tag.start():
+                return super().readinto(memoryview(buffer)[: tag.start()])
+            left = containers.id3_bytes(tag[0])
+            while left and (count := super().readinto(bytearray(min(left, CHUNK_BYTES)))):
+                left -= count
+        return super().readinto(buffer)
+
+
 @contextmanager
 def live_decoder(encoded: BinaryIO, raw_rate: int | None = None) -> Iterator[Stream]:
     """Decode a pipe. Uncompressed WAV bypasses FFmpeg, which would wait for 64 KiB before the first sample."""
@@ -51,14 +67,18 @@ def live_decoder(encoded: BinaryIO, raw_rate: int | None = None) -> Iterator[Str
         with seekable(cast(BinaryIO, pipe)) as whole, decoding.decoder(whole) as sound:
             yield sound
     else:
+        if containers.MPEG_START.match(pipe.peek(3)):
+            pipe = _PipeWithoutTags(cast(BinaryIO, pipe))
         with ffmpeg.decoder(cast(BinaryIO, pipe)) as sound:
             yield sound
 
 
 def _needs_seeking(pipe: _Pipe) -> bool:
-    """Whether the format may keep its index at the end. An MP4 is streamable if it is made of fragments."""
+    """Whether the format can be read rightly only from a whole file. An MP4 streams if it is made of fragments."""
     head = pipe.peek(8)
-    return head.startswith((b"caff", b"NIST")) or (head[4:8] == b"ftyp" and b"mvex" not in pipe.peek(2048))
+    if head.startswith(b"RIFF"):
+        return not containers.is_placeholder(int.from_bytes(head[4:8], "little"))
+    return head.startswith(_NOT_STREAMABLE) or (head[4:8] == b"ftyp" and b"mvex" not in pipe.peek(2048))
 
 
 def _read_wav_header(pipe: _Pipe) -> tuple[sndfile.Layout, int] | None:
@@ -109,6 +129,6 @@ def _samples(pipe: _Pipe, layout: sndfile.Layout, declared: int | None = None) -
         content = pipe.read(count - count % frame) or b""
         done += len(content)
         with sndfile.open_headerless(io.BytesIO(content), layout) as sound:
-            yield from sndfile.blocks(sound)
+            yield from sndfile.blocks(sound, rescale=False)
     if fault := containers.missing_bytes(done, declared or 0):
         raise FewsoundError(fault)

@@ -30,8 +30,12 @@ def file_location(path: str | PathLike[str]) -> str:
 
 def source_file(location: str) -> Path:
     """The file behind a location that is not a command: `wav.ark` for `wav.ark:1234`, otherwise the path itself."""
-    entry = re.fullmatch(r"(.+):[0-9]{1,18}", location)
-    return Path(entry[1] if entry and not Path(location).exists() else location)
+    return _file_and_offset(location)[0]
+
+
+def _file_and_offset(location: str) -> tuple[Path, int | None]:
+    path, entry = Path(location), re.fullmatch(r"(.+):([0-9]{1,18})", location)
+    return (Path(entry[1]), int(entry[2])) if entry and not path.exists() else (path, None)
 
 
 @contextmanager
@@ -65,12 +69,12 @@ def open_source(location: str) -> Iterator[BinaryIO]:
         stdin = sys.stdin.buffer
         yield view(stdin, (stdin.tell(), size_of(stdin))) if stdin.seekable() else stdin
     else:
-        path = source_file(location)
+        path, offset = _file_and_offset(location)
         if not (path.is_file() or path.is_fifo()):
             cause = "is a folder" if path.is_dir() else "is not a file" if path.exists() else "no such file"
             raise FewsoundError(cause)
         with path.open("rb") as file:
-            yield file if path == Path(location) else _archive_entry(file, int(location.rpartition(":")[2]))
+            yield file if offset is None else _archive_entry(file, offset)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Sound in memory."""
+"""Samples in memory: checking, mixing, resampling and trimming them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -38,12 +38,13 @@ class Stream:
 
 
 def require_finite(samples: Samples) -> None:
+    """Refuse samples that later arithmetic would turn into NaN."""
     if not -LARGEST <= samples.min(initial=0) <= samples.max(initial=0) <= LARGEST:
         raise FewsoundError("holds samples that are NaN, infinite or absurdly large")
 
 
 def mix(channels: Samples) -> Samples:
-    """The mean of the columns or, where they cancel because some are wired in reverse, the loudest."""
+    """The mean of the channels (columns). If they cancel, because some have reversed polarity, the loudest one."""
     count = channels.shape[1]
     if count == 1:
         return channels[:, 0]
@@ -85,6 +86,7 @@ def as_mono(samples: ArrayLike) -> Samples:
 
 
 def resample(samples: Samples, rate: float, new_rate: float) -> Samples:
+    """The samples at `new_rate`; the same array if the rate does not change."""
     return samples if rate == new_rate else soxr.resample(samples, rate, new_rate)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -9,10 +10,11 @@ import soundfile
 
 from fewsound.audio import containers
 from fewsound.audio.byte_ranges import Range, size_of, view
-from fewsound.audio.samples import BLOCK, FULL_SCALE, Samples, mix, mix_finite
+from fewsound.audio.samples import BLOCK, FULL_SCALE, LARGEST, Samples, mix, mix_finite
 from fewsound.errors import FewsoundError
 
 UNKNOWN_LENGTH = 2**62
+LOUDEST_FLOAT = 256  # a float recorder may pass full scale, but not by 48 dB
 _SAMPLE_BYTES = dict(PCM_S8=1, PCM_U8=1, ULAW=1, ALAW=1, PCM_16=2, PCM_24=3, PCM_32=4, FLOAT=4, DOUBLE=8)  # noqa: C408
 _CHUNKED_FORMATS = ("WAV", "WAVEX", "RF64", "W64", "AIFF")
 
@@ -63,7 +65,7 @@ def open_headerless(encoded: BinaryIO, layout: Layout) -> soundfile.SoundFile:
 def _name_or_file(encoded: BinaryIO) -> str | BinaryIO:
     """A name is faster, as libsndfile then needs no callbacks. Windows opens a non-ASCII name only if it is a str."""
     name = getattr(encoded, "name", None)
-    if isinstance(name, str) and name.isprintable() and not name.lower().endswith(".mp3"):  # it would guess by that
+    if isinstance(name, str) and name.isprintable() and not name.lower().endswith(".mp3"):  # which it takes on trust
         return name
     return view(encoded, (0, size_of(encoded)))  # with a position of its own
 
@@ -96,17 +98,30 @@ def true_extent(encoded: BinaryIO, sound: soundfile.SoundFile) -> Range | None:
     return (start, end) if end > declared_end else None
 
 
-def blocks(sound: soundfile.SoundFile) -> Iterator[Samples]:
-    """The mono blocks of an open file."""
+def blocks(sound: soundfile.SoundFile, rescale: bool = True) -> Iterator[Samples]:
+    """The mono blocks of an open file. With `rescale`, floats on the scale of integers are brought to [-1, 1]."""
     count, short = 0, sound.subtype == "PCM_16"
+    scale = None if rescale and sound.subtype in ("FLOAT", "DOUBLE") else 1
     try:
         while count < sound.frames and len(block := sound.read(BLOCK, "int16" if short else "float32", True)):
             count += len(block)
             if short:  # NumPy converts these faster than libsndfile does
                 yield mix(block * np.float32(1 / FULL_SCALE))
+            elif scale is None and block.min() >= -1 and block.max() <= 1:
+                yield mix(block)
             else:
-                yield from mix_finite(block)
+                scale = scale or _full_scale(sound, block)
+                yield from mix_finite(block if scale == 1 else block / np.float32(scale))
     except soundfile.LibsndfileError:
         raise DamageError("is truncated or damaged: it cannot be decoded to the end that its header gives") from None
     if fault := containers.missing_samples(count, sound.frames):
         raise DamageError(fault)
+
+
+def _full_scale(sound: soundfile.SoundFile, block: Samples) -> int:
+    """The narrowest scale that holds `block` and the rest of the file, with room for slight overshoot."""
+    position = sound.tell()
+    sizes = map(np.abs, chain([block], sound.blocks(BLOCK, dtype="float32")))
+    peak = max(size.max(initial=0, where=size <= LARGEST) for size in sizes)
+    sound.seek(position)
+    return 1 if peak <= LOUDEST_FLOAT else next(scale for scale in (2**15, 2**23, 2**31) if peak <= 2 * scale)
