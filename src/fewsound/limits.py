@@ -1,4 +1,4 @@
-"""The largest inputs that are taken. Past these, fewsound refuses before it spends time or memory."""
+"""Limits on input. Larger input is refused before time or memory is spent on it."""
 
 from fewsound.errors import FewsoundError
 
