@@ -17,6 +17,7 @@ from fewsound.files import read_text
 COLUMNS = ("path", "label", "group", "fold", "start", "end")
 HEADER_LINES = 200  # how far down a header is looked for, under titles and notes
 END = "\uffff"  # follows the last line, to show whether that lies within quotes
+_OTHER_LAYOUTS = "; or with onset and offset in seconds; or, as Audacity labels, start<TAB>end<TAB>text from line 1"
 _reader = partial(csv.reader, skipinitialspace=True)
 
 Rows = dict[int, dict[str, str]]  # by line number, then by lower-case column name
@@ -42,11 +43,11 @@ def read_table(path: Path, accept: Callable[[list[str]], bool], required: Collec
     return {number: _row(path, number, header, cells, required) for number, cells in body}
 
 
-def read_rows(path: Path, required: Collection[str]) -> Rows:
+def read_rows(path: Path, required: Collection[str], otherwise: str = "") -> Rows:
     """The rows of a CSV whose header is the first line with all the required columns."""
     rows = read_table(path, set(required).issubset, required)
     if rows is None:
-        raise FewsoundError(f"{path} needs a header row with the columns {', '.join(required)}")
+        raise FewsoundError(f"{path} needs a header row with the columns {', '.join(required)}{otherwise}")
     return rows
 
 
@@ -84,7 +85,7 @@ def _row(path: Path, line: int, header: list[str], cells: list[str], required: C
 
 def labelled_csv(path: Path) -> list[Clip]:
     """Columns path and label; optionally group, fold, start and end. Paths count from the CSV's folder."""
-    rows = read_rows(path, COLUMNS[:2])
+    rows = read_rows(path, COLUMNS[:2], otherwise=_OTHER_LAYOUTS)
     check_split_columns(path, rows)
     segmented = any(row.get("start") or row.get("end") for row in rows.values())
     clips = []

@@ -1,5 +1,6 @@
 """Reading one annotation file: an Audacity label track, a Raven selection table, or a CSV of events."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -62,7 +63,7 @@ def layout_of(path: Path) -> Layout | None:
         return "empty"
     if found := label_table.find_header(lines, _has_times):
         return "clip list" if {"path", "label", "start", "end"} <= set(found[2]) else "events"
-    return "audacity" if _AUDACITY_LINE.fullmatch(lines[0]) else None
+    return "audacity" if _AUDACITY_LINE.fullmatch(_unquoted(lines[0])) else None
 
 
 def read_annotation_file(path: Path) -> AnnotationFile:
@@ -73,8 +74,13 @@ def read_annotation_file(path: Path) -> AnnotationFile:
     return _event_table(path, rows) if rows else AnnotationFile(path, {"": []})
 
 
+def _unquoted(line: str) -> str:
+    """Audacity writes no quotes, but a spreadsheet that saved the file may have put them around every cell."""
+    return "\t".join(next(csv.reader([line[:10_000]], delimiter="\t"))) if line.startswith('"') else line
+
+
 def _audacity_labels(path: Path) -> Iterator[Annotation]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(map(_unquoted, read_text(path).split("\n")), 1):
         if not line.strip() or line.lstrip().startswith("\\"):  # the frequency range of the label above
             continue
         place = f"{path}, line {number}"
@@ -94,7 +100,7 @@ def _event_table(path: Path, rows: label_table.Rows) -> AnnotationFile:
     header = list(dict.fromkeys(name for row in rows.values() for name in row))
     column = {role: next(iter(_columns(role, header)), None) for role in COLUMN_NAMES}
     column["label"], remark = _label_column(path, header, rows)
-    table = AnnotationFile(path, remark=remark)
+    table, is_clip_list = AnnotationFile(path, remark=remark), layout_of(path) == "clip list"
     several = column["path"] and len({row.get(column["path"], "") for row in rows.values()} - {""}) > 1
     for number, row in rows.items():
         place, row = f"{path}, line {number}", label_table.without_formula_guards(row)
@@ -103,6 +109,10 @@ def _event_table(path: Path, rows: label_table.Rows) -> AnnotationFile:
             raise FewsoundError(f"{place}: '{column['path']}' is empty; fill in every row")
         annotations = table.by_recording.setdefault(cells["path"].replace("\\", "/"), [])
         if any(cells[role] for role in ("start", "end", "label")):  # DCASE lists a file without events by name alone
+            if "\n" in cells["label"]:
+                raise FewsoundError(f"{place}: the label runs on to the next line; is there a stray quote?")
+            if not (is_clip_list or (cells["start"] and (cells["end"] or cells["duration"]))):
+                raise FewsoundError(f"{place}: an event needs both a start and an end")
             start, end = _row_span(place, cells)
             group, fold = row.get("group", ""), label_table.fold_of(row)
             annotations.append(Annotation(start, end, as_label(cells["label"]), group, fold))
@@ -115,7 +125,7 @@ def _event_table(path: Path, rows: label_table.Rows) -> AnnotationFile:
 
 
 def _row_span(place: str, cells: dict[str, str]) -> tuple[float, float]:
-    """An empty start is 0, and an empty end is the end of the recording."""
+    """In a clip list, an empty start is 0, and an empty end is the end of the recording."""
     start = _seconds(place, cells["start"] or "0")
     if cells["end"]:
         end = _seconds(place, cells["end"])
