@@ -6,7 +6,7 @@ LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 CHANNELS = 64
 CLIP_SECONDS, CLIP_SAMPLES = 3600, 2**28
 PIPED_BYTES = 2**32
-GAP_SECONDS = 24 * 3600  # a longer jump in the timestamps of a recording is taken for damage
+GAP_SECONDS = 24 * 3600  # if the timestamps of a recording skip more in all, they are damaged
 CLASSES = 1000
 CNN_CLIPS = 20_000
 

@@ -29,7 +29,8 @@ MOST_BAD_PACKETS = 0.1  # the share of undecodable packets above which a file is
 _CONTAINERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,tta,w64,wav,wv"
 )
-_WITHOUT_TIMESTAMPS = ("mp3", "aac")
+_WITH_TIMESTAMPS = ("asf", "flac", "flv", "matroska", "mov", "mpeg", "mpegts", "ogg")
+_BARE_FRAMES = ("mp3", "aac")
 
 
 @contextmanager
@@ -110,11 +111,11 @@ class _Track:
 
     def frames(self) -> Iterator[tuple[float, "AudioFrame"]]:
         """Each frame, with the seconds of sound that are missing before it."""
-        timed, unit = self.kind not in _WITHOUT_TIMESTAMPS, float(self.stream.time_base or 0)
+        timed, unit = self.kind in _WITH_TIMESTAMPS, float(self.stream.time_base or 0)
         expected = None  # the timestamp, in seconds, that the next frame has if nothing is missing
         if self.container.streams.video and self.container.start_time is not None:
             expected = self.container.start_time / MICROSECONDS  # the sound may start after the picture
-        seconds = 0.0
+        seconds = all_gaps = 0.0
         for lost, frame in self._decoded():
             gap = 0.0 if timed else lost * seconds
             seconds = frame.samples / frame.sample_rate
@@ -123,8 +124,8 @@ class _Track:
                     expected = pts * unit
                 if pts * unit - expected > SHORTEST_GAP or (lost and pts * unit > expected):
                     gap = pts * unit - expected
-            if gap > limits.GAP_SECONDS:
-                self.fault = f"is damaged: its timestamps jump by {gap:,.0f} seconds"
+            if (all_gaps := all_gaps + gap) > limits.GAP_SECONDS:
+                self.fault = f"is damaged: its timestamps skip {all_gaps:,.0f} seconds"
                 return
             if expected is not None:
                 expected += gap + seconds
@@ -148,7 +149,7 @@ class _Track:
                     yield lost, frame
                     good, bad, lost = good + 1, bad + lost, 0
         except (av.FFmpegError, IndexError):  # PyAV raises IndexError for a track that appears in mid-stream
-            stray_end = self.kind in _WITHOUT_TIMESTAMPS and not self.encoded.read(1)
+            stray_end = self.kind in _BARE_FRAMES and not self.encoded.read(1)
             self.fault = "" if stray_end else "is truncated or damaged"
         if bad > max(1, MOST_BAD_PACKETS * good):
             self.fault = f"is damaged: {bad} of its {good + bad} packets cannot be decoded"
@@ -157,7 +158,7 @@ class _Track:
         """FFmpeg puts stray bytes into one packet with the next frame. That frame starts like the last one."""
         import av
 
-        if self.kind in _WITHOUT_TIMESTAMPS and last_good is not None:
+        if self.kind in _BARE_FRAMES and last_good is not None:
             content = bytes(packet)
             if (start := content.find(bytes(last_good)[:2], 1)) > 0:
                 with suppress(av.FFmpegError):
