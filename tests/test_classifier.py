@@ -11,6 +11,7 @@ from helpers import KNOCKS, RATE, knock, knock_corpus, save, tone
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
+from sklearn.utils import get_tags
 
 from fewsound import FewsoundError, SoundClassifier, audio
 
@@ -122,3 +123,28 @@ def test_a_path_is_never_a_command(fitted, tmp_path, monkeypatch):
     save(tmp_path / "touch ran |", knock(KNOCKS["low"]), format="WAV")
     assert list(fitted.predict(["touch ran |"])) == ["low"]
     assert not (tmp_path / "ran").exists()
+
+
+def test_continuous_targets_are_refused_and_the_tags_do_not_claim_numbers():
+    with pytest.raises(FewsoundError, match="continuous"):
+        SoundClassifier().fit([(knock(300), RATE), (knock(900), RATE)], [0.3, 0.9])
+    tags = get_tags(SoundClassifier()).input_tags
+    assert tags.string
+    assert not tags.two_d_array
+
+
+def test_fit_spells_labels_as_the_commands_do():
+    sounds = [(knock(hertz, take), RATE) for hertz in (300, 2100) for take in range(2)]
+    labels = ["caf\u00e9", "cafe\u0301", "door  knock", " door knock"]
+    fitted = SoundClassifier().fit(sounds, labels)
+    assert fitted.classes_.tolist() == ["caf\u00e9", "door knock"]
+    assert fitted.score(sounds, labels) == 1
+
+
+def test_fit_holds_groups_out_together():
+    """Each recording has a pitch of its own, which says nothing of its class."""
+    pitches = [300, 2600, 900, 450, 1900, 650, 1300, 3400]
+    sounds = [(knock(hertz, 10 * hertz + take, 0.1), RATE) for hertz in pitches for take in range(3)]
+    labels, groups = np.repeat(["a", "a", "a", "a", "b", "b", "b", "b"], 3), np.repeat(pitches, 3)
+    apart, together = (SoundClassifier().fit(sounds, labels, given) for given in (range(len(sounds)), groups))
+    assert together.model_.classifier.logit_scale < 0.7 * apart.model_.classifier.logit_scale

@@ -84,10 +84,14 @@ def read_versioned_json(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
     return version, content
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    """Write a table in which no text can be taken for a spreadsheet formula."""
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """A table in which no text can be taken for a spreadsheet formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    write_text(path, csv_text(rows))

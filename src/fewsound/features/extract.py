@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from fewsound import audio
+from fewsound.audio.offset import constant_offset
 from fewsound.data.clip import Clip
 from fewsound.data.sounds import analysed
 from fewsound.features.filterbank import filterbank
@@ -32,7 +33,11 @@ class Features:
 
 def extract(samples: audio.Samples, rate: float, front_end: FrontEnd, seed: int = 0) -> Features:
     """There is always at least one row: a clip shorter than a frame is padded with zeros."""
-    samples = audio.resample(samples, rate, front_end.sample_frequency)
+    if rate != front_end.sample_frequency:
+        # The resampler takes a clip to lie in silence, and would ring at the steps that an offset makes.
+        unpadded = isinstance(front_end, Waveform) and len(samples) and samples[0] and samples[-1]
+        offset = constant_offset(samples) if unpadded else np.float32(0)
+        samples = audio.resample(samples - offset, rate, front_end.sample_frequency) + offset
     shortest = 1 if isinstance(front_end, Waveform) else max(front_end.length, front_end.shift)
     if len(samples) < shortest:
         samples = np.pad(samples, (0, shortest - len(samples)))

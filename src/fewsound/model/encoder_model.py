@@ -19,7 +19,7 @@ from fewsound.heads.classifier import ClassifierHead
 from fewsound.heads.ridge import Ridge
 from fewsound.model.base import Answer, Model, stored_classes
 from fewsound.model.folder import Files, StoredModel, read_folder
-from fewsound.model.migrations import head_from_format1
+from fewsound.model.migrations import description_from_format1, head_from_format1
 from fewsound.model.training_set import TrainingSet
 
 KIND = "cnn"
@@ -62,7 +62,7 @@ class EncoderModel(Model):
     def from_stored(cls, stored: StoredModel, with_training_set: bool) -> Self:
         if stored.description["network"] != KIND:
             raise FewsoundError(OTHER_KIND.format(stored.folder, stored.description["network"]))
-        build = partial(ConvNetwork, EncoderDescription.within(stored.description, stored.folder))
+        build = partial(ConvNetwork, _encoder_description(stored))
         network = restored(build, stored.tensors(ENCODER_WEIGHTS), stored.folder / ENCODER_WEIGHTS).eval()
         return cls(ProceduralEncoder(network), stored_classifier(stored), stored_classes(stored))
 
@@ -74,9 +74,14 @@ def as_encoder_model(model: Model) -> EncoderModel:
     return model
 
 
+def _encoder_description(stored: StoredModel) -> EncoderDescription:
+    description = description_from_format1(stored.description) if stored.format == 1 else stored.description
+    return EncoderDescription.within(description, stored.folder)
+
+
 def stored_classifier(stored: StoredModel) -> ClassifierHead:
     """A model's classifier alone, for clips that are already embedded."""
-    size = sum(block.size for block in blocks_of(EncoderDescription.within(stored.description, stored.folder)))
+    size = sum(block.size for block in blocks_of(_encoder_description(stored)))
     tensors = stored.tensors(WEIGHTS)
     tensors = head_from_format1(tensors) if stored.format == 1 else tensors
     return restored(partial(ClassifierHead, size, len(stored_classes(stored))), tensors, stored.folder / WEIGHTS)

@@ -40,6 +40,7 @@ class StoredModel:
     folder: Path
     format: int
     description: dict[str, Any]
+    written: tuple[int, int]  # the inode and time of model.json, which tell two saves of one model apart
 
     def has(self, name: str) -> bool:
         return name in self.description.get("files", {})
@@ -78,12 +79,13 @@ def read_folder(folder: Path, build: Callable[[StoredModel], Result]) -> Result:
 
 
 def _describe(folder: Path) -> StoredModel:
-    version, description = read_versioned_json(folder / DESCRIPTION, FORMAT)
-    if not description:
+    status = path.stat() if (path := folder / DESCRIPTION).is_file() else None
+    version, description = read_versioned_json(path, FORMAT)
+    if not (status and description):
         raise FewsoundError(f"{folder} is not a model folder: it has no readable {DESCRIPTION}")
     if (folder / RECORD).exists() and not (folder / WEIGHTS).exists():
         raise FewsoundError(f"the weights in {folder} were not kept; run stage 3 with --keep-models true")
-    return StoredModel(folder, version, description)
+    return StoredModel(folder, version, description, (status.st_ino, status.st_mtime_ns))
 
 
 def _build(stored: StoredModel, build: Callable[[StoredModel], Result]) -> Result:

@@ -1,10 +1,16 @@
-"""Tensors of earlier formats, in today's layout."""
+"""Models of earlier formats, in today's layout."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from torch import Tensor
 
 from fewsound.encoders.embedding import Embedding
+
+
+def description_from_format1(description: Mapping[str, Any]) -> dict[str, Any]:
+    """A format-1 head was fitted to clips with their constant offsets, so new clips must keep theirs."""
+    return {**description, "embedding": {"remove_offset": False}}
 
 
 def head_from_format1(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

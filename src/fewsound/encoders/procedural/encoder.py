@@ -7,6 +7,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from fewsound.audio import Samples
+from fewsound.audio.offset import without_offset
 from fewsound.encoders.base import Encoder, FrameFeatures
 from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.procedural.network import ConvNetwork, weighted_moments
@@ -54,6 +56,9 @@ class ProceduralEncoder(Encoder):
 
     def weights(self) -> dict[str, Tensor]:
         return self.network.stored()
+
+    def prepare(self, samples: Samples, rate: float) -> Samples:
+        return super().prepare(without_offset(samples) if self.settings.remove_offset else samples, rate)
 
     def frames(self, waveforms: Tensor) -> list[FrameFeatures]:
         stages = self.folded.maps(self.network.relative(self.mel(waveforms)))

@@ -54,6 +54,7 @@ class EmbeddingSettings(Config, frozen=True):
     """
 
     sample_rate: int = Field(default=16_000, ge=LOWEST_RATE, le=HIGHEST_RATE)
+    remove_offset: bool = True
     low_freq: NonNegativeFloat = 30
     high_freq: PositiveFloat = 7600  # below half the rate, where resamplers differ
     frame_shift: PositiveFloat = 10  # ms
