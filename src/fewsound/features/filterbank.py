@@ -134,19 +134,19 @@ def _window(options: FbankOptions) -> Tensor:
     }[options.window_type].float()
 
 
-def _mel(hertz: ArrayLike) -> NDArray[np.float32]:
-    """Rounded to float32 at each step where Kaldi rounds, so that the triangles have the same weights."""
+def mel(hertz: ArrayLike) -> NDArray[np.float32]:
+    """The mel scale, rounded to float32 wherever Kaldi rounds, so that the triangles have the same weights."""
     ratio = 1 + np.asarray(hertz, np.float32) / np.float32(700)
     return np.float32(1127) * np.log(ratio, dtype=np.float64).astype(np.float32)
 
 
 def _mel_weights(options: FbankOptions) -> Tensor:
     """Triangles [FFT bins, bands], evenly spaced and linear on the mel scale."""
-    low, high = _mel([options.low_freq, options.top_freq])
+    low, high = mel([options.low_freq, options.top_freq])
     edges = low + np.arange(options.num_mel_bins + 2, dtype=np.float32) * ((high - low) / (options.num_mel_bins + 1))
     if options.vtln_warp != 1:
-        edges = _mel(_warp(700 * np.expm1(edges / np.float64(1127)), options))
-    bins = _mel(np.arange(options.fft_size // 2 + 1) * (options.sample_frequency / options.fft_size))[:, None]
+        edges = mel(_warp(700 * np.expm1(edges / np.float64(1127)), options))
+    bins = mel(np.arange(options.fft_size // 2 + 1) * (options.sample_frequency / options.fft_size))[:, None]
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
     weights = np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clip(min=0)
     weights[-1] = 0  # Kaldi leaves out the Nyquist bin

@@ -12,12 +12,13 @@ from fewsound.features.filterbank import fbank
 from fewsound.synthesis.generator import Generator, SynthesisSettings
 
 SHEET = "spectrograms.png"
+LOWEST_HZ = 20
 SHOWN_RANGE = 20  # natural-log units below each clip's peak: 87 dB
 
 
-def spectrogram(samples: audio.Samples, rate: int) -> NDArray[np.float32]:
-    """Log mel power [bands, frames], to look at."""
-    return fbank(samples, rate, preemphasis_coefficient=0).T
+def spectrogram(samples: audio.Samples, rate: int, bands: int = 40) -> NDArray[np.float32]:
+    """Log mel power [bands, frames], for display."""
+    return fbank(samples, rate, num_mel_bins=bands, low_freq=LOWEST_HZ, preemphasis_coefficient=0).T
 
 
 def write_examples(generator: Generator, folder: Path, rate: int, settings: SynthesisSettings, seed: int) -> None:
