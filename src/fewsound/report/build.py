@@ -67,8 +67,7 @@ class Report:
         self.by_group = diagnosis.by_group(SHOWN_GROUPS)
         self.by_class = tables.per_class(summaries)
         confusions = tables.confusions(summaries, SHOWN_CONFUSIONS)
-        # For a single method, these two tables would repeat its recall and its confusion matrix.
-        self.by_method = [self.by_class, *([confusions] if confusions.rows else [])] if len(summaries) > 1 else []
+        self.by_method = [self.by_class, *([confusions] if confusions.rows else [])]
 
     def text(self) -> str:
         """The facts and the error rates, as a recipe prints them."""
@@ -93,7 +92,8 @@ class Report:
         """One file, with its pictures and sounds inside."""
         diagnosis = self.experiment.diagnosis
         close_look = [diagnosis.matrix(), self.recall, self.by_group, diagnosis.mistakes()]
-        blocks = [block for block in (self.headline, *self.comparisons, *close_look, *self.by_method) if block]
+        by_method = self.by_method if len(self.experiment.summaries) > 1 else []  # else they repeat the close look
+        blocks = [block for block in (self.headline, *self.comparisons, *close_look, *by_method) if block]
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("fewsound", "report"), autoescape=True, trim_blocks=True
         )
