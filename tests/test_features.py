@@ -32,6 +32,14 @@ def test_frame_count_is_kaldis(samples, length, shift, snip):
     assert np.isfinite(features).all()
 
 
+@given(st.integers(0, 2000), st.floats(10, 130), st.floats(3, 40), st.booleans(), st.booleans())
+def test_the_form_for_export_gives_the_same_features(extra, length, shift, rounded, centred):
+    options = {"frame_length": length, "frame_shift": shift, "round_to_power_of_two": rounded}
+    bank = filterbank(FbankOptions(dither=0, preemphasis_coefficient=0, remove_dc_offset=centred, **options))
+    waveforms = torch.rand(2, bank.options.length + extra, generator=torch.Generator().manual_seed(extra))
+    torch.testing.assert_close(bank.by_matrices(waveforms), bank(waveforms), atol=1e-3, rtol=0)
+
+
 def test_array_layouts_agree():
     integers = (tone(440) * 32768).astype(np.int16)
     floats = integers / 32768

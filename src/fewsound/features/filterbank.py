@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fewsound import audio, limits
 from fewsound.errors import FewsoundError
+from fewsound.features.matrix_fft import frame_columns, weighted_power
 from fewsound.features.options import FbankOptions
 
 EPSILON = torch.finfo(torch.float32).eps
@@ -39,13 +40,13 @@ class Filterbank:
     def __init__(self, options: FbankOptions) -> None:
         self.options = options
         self.window = _window(options) * audio.FULL_SCALE
-        self.mel = _mel_weights(options)
+        self.mel = torch.from_numpy(_mel_weights(options))
         self.groups = [_nonzero_rows(weights) for weights in self.mel.split(BAND_GROUP, 1)]
 
     def __call__(self, waveforms: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        if torch.compiler.is_exporting():
+            return self.by_matrices(waveforms)
         frames = self._frames(waveforms)
-        if torch.compiler.is_exporting():  # a graph cannot loop over blocks
-            return self._transform(frames, frames.new_zeros(*frames.shape[:-1], self.options.fft_size), generator)
         features = waveforms.new_empty(*frames.shape[:-1], self.options.columns)
         if not features.numel():
             return features
@@ -55,6 +56,21 @@ class Filterbank:
         for part, out in zip(frames.split(step, -2), features.split(step, -2), strict=True):
             out.copy_(self._transform(part, padded[..., : part.shape[-2], :], generator))
         return features - features.mean(-2, keepdim=True) if self.options.subtract_mean else features
+
+    def by_matrices(self, waveforms: Tensor) -> Tensor:
+        """The same features of [clips, samples], for an exported graph. It has only the options that encoders use."""
+        options = self.options
+        plain = options.snip_edges and options.use_power and not (options.use_energy or options.subtract_mean)
+        if options.dither or options.preemphasis_coefficient or not plain:
+            raise NotImplementedError(f"a filterbank with these options cannot be exported: {options}")
+        frames = frame_columns(waveforms, options.length, options.shift)
+        if options.remove_dc_offset:
+            frames = frames - frames.mean(1, keepdim=True)
+        frames = frames * self.window[:, None]
+        if options.fft_size > options.length:
+            frames = torch.nn.functional.pad(frames, (0, 0, 0, options.fft_size - options.length))
+        bands = weighted_power(frames, _mel_weights(options)).mT
+        return bands.clamp_min(EPSILON).log() if options.use_log_fbank else bands
 
     def _frames(self, waveforms: Tensor) -> Tensor:
         """A view of overlapping frames. Unless edges are snipped, frames that reach outside see a reflection."""
@@ -90,7 +106,7 @@ class Filterbank:
 
     def _bands(self, spectra: Tensor) -> Tensor:
         """Neighbouring triangles cover few bins, so a CPU skips the zeros of the whole matrix."""
-        if torch.compiler.is_exporting() or not spectra.is_cpu:
+        if not spectra.is_cpu:
             return spectra @ self.mel.to(spectra.device)
         return torch.cat([spectra[..., bins] @ weights for bins, weights in self.groups], -1)
 
@@ -140,7 +156,7 @@ def mel(hertz: ArrayLike) -> NDArray[np.float32]:
     return np.float32(1127) * np.log(ratio, dtype=np.float64).astype(np.float32)
 
 
-def _mel_weights(options: FbankOptions) -> Tensor:
+def _mel_weights(options: FbankOptions) -> NDArray[np.float32]:
     """Triangles [FFT bins, bands], evenly spaced and linear on the mel scale."""
     low, high = mel([options.low_freq, options.top_freq])
     edges = low + np.arange(options.num_mel_bins + 2, dtype=np.float32) * ((high - low) / (options.num_mel_bins + 1))
@@ -152,7 +168,7 @@ def _mel_weights(options: FbankOptions) -> Tensor:
     weights[-1] = 0  # Kaldi leaves out the Nyquist bin
     if not weights.any(0).all():
         raise FewsoundError(f"{options.num_mel_bins} mel bins leave some empty: use fewer, or a longer frame")
-    return torch.from_numpy(weights)
+    return weights
 
 
 def _warp(hertz: NDArray[np.float64], options: FbankOptions) -> NDArray[np.float64]:
