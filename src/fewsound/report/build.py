@@ -51,6 +51,7 @@ class Report:
         diagnosis = experiment.diagnosis
         curve = _learning_curve(experiment)
         self.learning_curve = curve.picture(diagnosis.method) if curve else None
+        curve = curve if curve and len(curve.points) > 1 else None  # a single point is written as a file, but not shown
         condition = diagnosis.summary.condition
         baseline = summaries.get(condition.baseline) if condition.baseline != condition else None
         self.verdict = Verdict(diagnosis, baseline, curve).points(advice=not published)
@@ -63,7 +64,8 @@ class Report:
             figures.frozen_layers(summaries, published),
             figures.training_curves(experiment.curves),
         ]
-        self.comparisons: list[Table | Picture] = list(filter(None, [*of_papers, self.learning_curve]))
+        self.of_papers: list[Table | Picture] = list(filter(None, of_papers))
+        self.comparisons = [*self.of_papers, self.learning_curve if curve else None]
         self.by_group = diagnosis.by_group(SHOWN_GROUPS)
         self.by_class = tables.per_class(summaries)
         confusions = tables.confusions(summaries, SHOWN_CONFUSIONS)
@@ -94,12 +96,7 @@ class Report:
         close_look = [diagnosis.matrix(), self.recall, self.by_group, diagnosis.mistakes()]
         by_method = self.by_method if len(self.experiment.summaries) > 1 else []  # else they repeat the close look
         blocks = [block for block in (self.headline, *self.comparisons, *close_look, *by_method) if block]
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("fewsound", "report"), autoescape=True, trim_blocks=True
-        )
-        templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-        page = templates.get_template("report.html.j2")
-        return page.render(experiment=self.experiment, verdict=self.verdict, blocks=blocks)
+        return render("report.html.j2", experiment=self.experiment, verdict=self.verdict, blocks=blocks)
 
     def write(self, folder: Path) -> None:
         """Write RESULTS.md, report.html, summary.txt, each table as .md, .csv and .tex, and each figure as .png.
@@ -107,7 +104,7 @@ class Report:
         The tables' own files have all their rows and columns, for programs to read.
         """
         whole = [self.experiment.diagnosis.by_group(), self.by_class, tables.confusions(self.experiment.summaries)]
-        for block in (self.error_rates, *self.comparisons, self.recall, *filter(None, whole)):
+        for block in filter(None, [self.error_rates, *self.of_papers, self.learning_curve, self.recall, *whole]):
             if isinstance(block, Picture):
                 write_bytes(folder / f"{block.name}.png", block.png)
             else:
@@ -122,9 +119,16 @@ class Report:
             write_text(folder / name, text)
 
 
+def render(template: str, **values: object) -> str:
+    """Fill in one of this package's HTML templates. Values are escaped, and the filter `base64` encodes bytes."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("fewsound", "report"), autoescape=True, trim_blocks=True)
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return templates.get_template(template).render(**values)
+
+
 def _learning_curve(experiment: Experiment) -> LearningCurve | None:
     diagnosis = experiment.diagnosis
-    if not diagnosis.fewer:
+    if diagnosis.stored_model:
         return None
     baseline = [summary for condition, summary in experiment.summaries.items() if condition == condition.baseline]
     method = [*diagnosis.fewer, diagnosis.summary]

@@ -15,24 +15,24 @@ from fewsound.report.figures import picture
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """A method at two or more numbers of training clips a class, and the baseline at those that it was run with."""
+    """A method and the baseline, each by the numbers of training clips a class that it was run with."""
 
     points: Mapping[float, Summary]
     baseline: Mapping[float, Summary]
 
     @classmethod
-    def of(cls, method: Sequence[Summary], baseline: Sequence[Summary], all_clips: float) -> Self | None:
-        """None unless the method has scores at two sizes. `all_clips` is the size that "all" stands for."""
+    def of(cls, method: Sequence[Summary], baseline: Sequence[Summary], all_clips: float) -> Self:
+        """`all_clips` is the size that "all" stands for."""
 
         def by_size(summaries: Sequence[Summary]) -> dict[float, Summary]:
             found = {all_clips if s.condition.shots == "all" else s.condition.shots: s for s in summaries if s.cer}
             return {size: found[size] for size in sorted(found)}
 
-        return cls(points, by_size(baseline)) if len(points := by_size(method)) > 1 else None
+        return cls(by_size(method), by_size(baseline))
 
     @property
     def last_step(self) -> tuple[float, float]:
-        """The size that is nearest to half the largest, and the largest."""
+        """The size that is nearest to half the largest, and the largest. There must be two."""
         *smaller, most = self.points
         return min(smaller, key=lambda size: abs(size - most / 2)), most
 
@@ -49,6 +49,8 @@ class LearningCurve:
 
     def outlook(self) -> str:
         """Whether more clips would help, in a sentence or two."""
+        if len(self.points) < 2:
+            return "One size was tried, which cannot show whether more clips would help."
         (half, most), change = self.last_step, self.change
         if not any(score.errors for score in self.points[most].scores.values()):
             return "No test clip was wrong, so more clips would narrow the interval rather than lower the error."
