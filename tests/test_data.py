@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 from collections import Counter
@@ -17,7 +18,6 @@ from fewsound.data.ingest import ingest
 from fewsound.data.inventory import measure
 from fewsound.data.own import labelled_clips
 from fewsound.data.source import Source
-from fewsound.files import write_csv
 
 names = st.text("ab-!% é猫'\"$,;", min_size=1, max_size=4).map(lambda text: f"x{text}x")
 
@@ -26,7 +26,8 @@ names = st.text("ab-!% é猫'\"$,;", min_size=1, max_size=4).map(lambda text: f"
 def test_any_csv_becomes_a_valid_kaldi_directory(tmp_path_factory, rows, segmented):
     folder = tmp_path_factory.mktemp("csv")
     extra = [("start", "end"), (0.5, 1)] if segmented else [(), ()]
-    write_csv(folder / "a.csv", [("path", "label", "group", *extra[0]), *((*row, *extra[1]) for row in rows)])
+    with (folder / "a.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("path", "label", "group", *extra[0]), *((*row, *extra[1]) for row in rows)])
     clips = labelled_clips(folder / "a.csv")
     kaldi_dir.write_dir(folder / "data", clips)
     assert kaldi_dir.validate(folder / "data") == sorted(clips, key=lambda clip: clip.id)

@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from fewsound.data.kaldi_dir import validate
+from fewsound.data.kaldi_dir import segments_without_end, validate
 from fewsound.program import Parser, program
 
 if __name__ == "__main__":
@@ -12,3 +12,5 @@ if __name__ == "__main__":
     folder = parser.parse_args().data_dir
     with program():
         print(f"{folder}: valid, {len(validate(folder))} utterances")
+        if keys := segments_without_end(folder):
+            print(f"warning: Kaldi's validate_data_dir.sh rejects segments that end at -1, such as {keys[0]}")

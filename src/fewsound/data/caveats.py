@@ -4,23 +4,53 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from fewsound.data.clip import Clip, classes_of, grouped
+from fewsound.data.clip import Clip, classes_of, grouped, has_groups
 from fewsound.data.findings import Finding, note, warning
 from fewsound.data.leaks import leaks
-from fewsound.data.splits import TRAIN_ONLY, tested_folds
+from fewsound.data.splits import (
+    SEPARATE_RECORDINGS,
+    TRAIN_ONLY,
+    merge_related_groups,
+    one_recording_each,
+    single_recording_classes,
+    tested_folds,
+)
 from fewsound.errors import counted
 
 
 def class_counts(clips: Sequence[Clip]) -> str:
+    """A line with the number of clips in each class."""
     counts = Counter(clip.label for clip in clips)
     if len(sizes := set(counts.values())) == 1:
         return f"{len(counts)} classes of {counted(sizes.pop(), 'clip')}"
     return f"{len(counts)} classes: " + ", ".join(f"{label} {count}" for label, count in sorted(counts.items()))
 
 
+def scope(clips: Sequence[Clip]) -> Finding:
+    """What was held out to estimate the error, and so what the estimate covers. The clips have their folds."""
+    tested = merge_related_groups([clip for clip in clips if clip.fold != TRAIN_ONLY])
+    units = grouped(tested, "group")
+    held = f"Held out: {counted(len(tested), 'clip')}"
+    if any(len(grouped(members, "fold")) > 1 for members in grouped(clips, "audio").values() if members[0].segment):
+        return note(f"{held}, some from files that were also trained on. The estimate covers more of these recordings.")
+    if has_groups(clips):
+        return note(f"{held} in {counted(len(units), 'given group')}. The estimate covers new groups like these.")
+    if shared := [members for members in units.values() if len(grouped(members, "audio")) > 1]:
+        one, other, *_ = (same[0].name for same in grouped(shared[0], "audio").values())
+        held += f" from about {counted(len(units), 'recording')} (such as {one} and {other}, which seem to share one)"
+    else:
+        held += f" from {counted(len(units), 'file')}, each taken as a separate recording"
+    return note(f"{held}. The estimate covers new recordings made like these, not other places, devices or sources.")
+
+
 def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
+    """What makes the scores on this split incomplete or too good. The clips have their folds."""
     folds = {label: {clip.fold for clip in members} for label, members in sorted(grouped(clips, "label").items())}
-    if untested := [label for label, used in folds.items() if used == {TRAIN_ONLY}]:
+    if single := [label for label in single_recording_classes(clips) if folds[label] == {TRAIN_ONLY}]:
+        never = "never tested" if tested_folds(clips) else "the error cannot be estimated"
+        yield warning(f"{never}, as {one_recording_each(single)}. {SEPARATE_RECORDINGS}")
+    untested = [label for label, used in folds.items() if used == {TRAIN_ONLY} and label not in single]
+    if untested and (tested_folds(clips) or not single):
         yield warning(f"trained on but never tested, as a class needs two groups for that: {', '.join(untested)}")
     if untrained := [label for label, used in folds.items() if len(used) == 1 and TRAIN_ONLY not in used]:
         yield warning(f"all in one fold, so never trained on when tested, and always wrong: {', '.join(untrained)}")
@@ -37,9 +67,14 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
     files = grouped((clip for clip in clips if clip.segment), "audio").values()
     if spread := [parts for parts in files if len(grouped(parts, "fold")) > 1]:
         yield warning(f"scores may be optimistic, as parts of one file lie in different folds ({spread[0][0].name})")
+    series = (grouped(same, "fold") for name, same in grouped(clips, "series").items() if name)
+    if sides := next((list(by_fold.values()) for by_fold in series if len(by_fold) > 1), None):
+        pair = f"{sides[0][0].name} and {sides[1][0].name}"
+        yield warning(f"scores may be optimistic, as different folds seem to share a recording ({pair})")
 
 
 def label_doubts(clips: Sequence[Clip]) -> Iterator[Finding]:
+    """Duplicates, and labels that are probably mistakes."""
     sounds = grouped(clips, "sound").values()
     if len(sounds) < len(clips):
         yield note(f"Found {counted(len(clips) - len(sounds), 'duplicate')}; `fewsound check` lists them")

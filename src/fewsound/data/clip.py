@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import inf
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from fewsound.audio import is_pipe
 from fewsound.errors import FewsoundError
 from fewsound.hashing import fingerprint
 
-_ODD_NAME = "which is not UTF-8, has a line break, or ends in a blank or |"
+MARKS = ("original", "source", "series")  # the fields of a Clip that tell how it is related to others
+_ODD_NAME = "which is not UTF-8, has a line break, or ends in a space or |"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +23,9 @@ class Clip:
 
     `group` is Kaldi's speaker: clips of one group stay on one side of a split. `fold` is the fold in which
     the clip is tested. `seconds` and `digest` describe the sound, and are filled in by `inventory`.
-    Clips that are copies of one recording, though their bytes differ, have the least of their digests as `original`.
+    Copies of one sound whose bytes differ have the smallest of their digests as `original`. Likewise, clips whose
+    sound shows that they were cut from one recording share a `source`. `series` is the same with file names as further
+    evidence; only estimates use it, so that a model does not depend on what its files are called.
     """
 
     id: str
@@ -34,11 +38,18 @@ class Clip:
     seconds: float = 0.0
     digest: str = ""
     original: str = ""
+    source: str = ""
+    series: str = ""
 
     @property
     def sound(self) -> str:
-        """The same for all copies of a recording."""
+        """An identifier that all copies of this clip share."""
         return self.original or self.digest
+
+    @property
+    def unmarked(self) -> "Clip":
+        """This clip without its relations to other clips."""
+        return replace(self, original="", source="", series="")
 
     @property
     def span(self) -> tuple[float, float]:
@@ -48,7 +59,7 @@ class Clip:
 
     @property
     def place(self) -> str:
-        """Where a user finds the sound."""
+        """The file and, for a segment, its times, for use in messages."""
         start, end = self.span
         return self.audio + (f" from {start:g} s" if start else "") + ("" if end == inf else f" to {end:g} s")
 
@@ -60,6 +71,7 @@ class Clip:
 
 
 def grouped(clips: Iterable[Clip], field: str) -> dict[str, list[Clip]]:
+    """The clips by the value of one of their attributes, in their original order."""
     members = defaultdict(list)
     for clip in clips:
         members[getattr(clip, field)].append(clip)
@@ -87,6 +99,7 @@ def audio_digest(clips: Iterable[Clip]) -> str:
 
 
 def classes_of(clips: Iterable[Clip]) -> list[str]:
+    """The distinct labels, sorted."""
     return sorted({clip.label for clip in clips})
 
 
@@ -105,7 +118,7 @@ def class_numbers(clips: Iterable[Clip], classes: Sequence[str]) -> list[int]:
 def file_clip(
     path: Path, name: str, group: str = "", label: str = "", fold: str = "", segment: tuple[float, float] | None = None
 ) -> Clip:
-    """The clip for an audio file. Its id is `name`, behind its group unless it starts with that already."""
+    """The clip for an audio file. Its id is `name`, prefixed with its group unless it already starts with that."""
     location = str(path)
     if is_pipe(location) or location != location.strip() or re.search(r"[\0\n\r\ud800-\udfff]", location):
         raise FewsoundError(f"{location!r}: wav.scp cannot hold this file name, {_ODD_NAME}; rename the file")
@@ -116,13 +129,39 @@ def file_clip(
     return Clip(key, location, group or key, as_label(label), fold, recording if segment else "", segment)
 
 
+def with_speaker_prefixes(clips: Sequence[Clip]) -> list[Clip]:
+    """Make ids sort in the order of their groups, as Kaldi requires. Clips that already do are returned unchanged.
+
+    Otherwise, as with `1_a` of speaker `1` and `13_a` of speaker `13`, every id is prefixed with its group and a dash.
+    """
+    if is_sorted_by_speaker(clips):
+        return list(clips)
+    renamed = (replace(clip, id=f"{as_speaker(clip.group)}-{clip.id}", group=as_speaker(clip.group)) for clip in clips)
+    return sorted(renamed, key=lambda clip: clip.id)
+
+
+def is_sorted_by_speaker(clips: Iterable[Clip]) -> bool:
+    """Whether sorting by id also sorts by group."""
+    return all(one.group <= other.group for one, other in pairwise(sorted(clips, key=lambda clip: clip.id)))
+
+
+def as_speaker(text: str) -> str:
+    """`text` as a key whose characters all sort after a dash, so that "speaker-utterance" ids sort by speaker."""
+    return as_key(text, also=r"!-\-")
+
+
+def has_groups(clips: Iterable[Clip]) -> bool:
+    """Whether the user gave groups. Without them, each file is a group of its own."""
+    return any(clip.group not in (clip.id, clip.recording, as_speaker(clip.recording)) for clip in clips)
+
+
 def as_label(text: str) -> str:
-    """One spelling for labels that look the same: single blanks, and accents composed, which macOS keeps apart."""
+    """Normalise a label: single spaces, and composed accents (macOS stores them decomposed)."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def as_key(text: str, also: str = "") -> str:
-    """`text` as a Kaldi key: blanks, control characters and the character class `also` become =XX."""
+    """`text` as a Kaldi key: whitespace, control characters and the character class `also` become =XX."""
     return re.sub(rf"[\s\x00-\x1f\x7f{also}]", lambda match: f"={ord(match[0]):02X}", text)
 
 

@@ -1,13 +1,14 @@
 """The one way in for clips, used by the recipes, the commands and the Python interface.
 
-Clips are measured and then screened: each is decoded once, to find those that are unreadable, silent, or copies of
-another. A caller that needs more of the samples, such as embeddings, analyses them in the same pass.
+Clips are measured and then screened: each is decoded once, to find those that are unreadable, silent, copies of
+another, or cut from one recording. A caller that needs more of the samples, such as embeddings, analyses them in the
+same pass.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
-from typing import Generic
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Generic
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from fewsound import audio
 from fewsound.data import copies
 from fewsound.data.audio_cache import AudioCache
 from fewsound.data.caveats import label_doubts
-from fewsound.data.clip import Clip, classes_of
+from fewsound.data.clip import MARKS, Clip, classes_of
 from fewsound.data.findings import Finding, note, warning
+from fewsound.data.related import Traces, mark_related
 from fewsound.data.sounds import Analyse, Result, Unreadable, progress, refuse_unreadable
 from fewsound.data.source import Source
 from fewsound.errors import counted
@@ -33,19 +35,19 @@ class Screening:
     problems: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     silent: list[str] = field(default_factory=list)
-    originals: dict[str, str] = field(default_factory=dict)  # by digest; see `copies.originals`
+    marks: dict[str, dict[str, str]] = field(default_factory=dict)  # the MARKS of each clip that has any
     in_reference: list[str] = field(default_factory=list)  # copies of a clip of the reference set
 
 
 @dataclass(frozen=True)
 class Ingested(Generic[Result]):
-    """The readable clips, with what there is to say about them. `results` and `excerpts` are by clip id."""
+    """The readable clips, with what there is to say about them. `results` and `traces` are by clip id."""
 
     clips: list[Clip]
     findings: list[Finding]
     screening: Screening
     results: dict[str, Result]
-    excerpts: dict[str, audio.Samples]
+    traces: dict[str, Traces]
 
 
 def ingest(
@@ -63,10 +65,10 @@ def ingest(
     Args:
         analyse: called with each clip, its samples and their rate, in the threads of `pool`.
         skip_bad: leave out unreadable clips. Otherwise they are all named in one error.
-        trusted: the clips are a published or generated set, which is not searched for copies, nor decoded unless
-            some clip is to be skipped.
+        trusted: the clips are a published or generated set, which is not searched for related clips, nor decoded
+            unless some clip is to be skipped.
         reference: look for copies of these clips, rather than for copies within the source.
-        cache: reuse an earlier screening of the same clips, which gives no `results` or `excerpts`.
+        cache: reuse an earlier screening of the same clips, which gives no `results` or `traces`.
     """
     clips, unopened = source.measure()
     screener = Screener(source, None if unopened and not skip_bad else analyse, [] if trusted else reference, skip_bad)
@@ -76,27 +78,33 @@ def ingest(
             screening = screener.cached(clips, threads, cache) if cache else screener.screen(clips, threads)
     screening.problems = [*map(source.explain, unopened), *screening.problems]
     unreadable = set(screening.unreadable)
-    clips = copies.marked((clip for clip in clips if clip.id not in unreadable), screening.originals)
+    clips = [_marked(clip, screening) for clip in clips if clip.id not in unreadable]
     if not (skip_bad and clips):
         refuse_unreadable(screening.problems, source.skip_option)
     findings = list(_findings(source.listed, clips, screening))
-    return Ingested(clips, findings, screening, screener.results, screener.excerpts)
+    return Ingested(clips, findings, screening, screener.results, screener.traces)
+
+
+def _marked(clip: Clip, screening: Screening) -> Clip:
+    marks: dict[str, Any] = screening.marks.get(clip.id, {})
+    return replace(clip.unmarked, **marks)
 
 
 class Screener(Generic[Result]):
-    """Decodes clips, and keeps the results of `analyse` and, without a reference set, each clip's excerpt."""
+    """Decodes clips, and keeps the results of `analyse` and, without a reference set, each clip's traces."""
 
     def __init__(
         self, source: Source, analyse: Analyse[Result] | None, reference: Sequence[Clip] | None, skip_bad: bool
     ) -> None:
         self.source, self.analyse, self.reference, self.skip_bad = source, analyse, reference, skip_bad
         self.results: dict[str, Result] = {}
-        self.excerpts: dict[str, audio.Samples] = {}
+        self.traces: dict[str, Traces] = {}
 
     def cached(self, clips: Sequence[Clip], pool: Pool, cache: AudioCache) -> Screening:
         """Unreadable clips are always tried again, as a pipe or a disk may have failed only once."""
         reference = None if self.reference is None else [clip.digest for clip in self.reference]
-        key = fingerprint([(clip.id, clip.audio, clip.digest) for clip in clips], reference, list(asdict(Screening())))
+        listed = [(clip.id, clip.audio, clip.digest, clip.label, clip.group, clip.fold) for clip in clips]
+        key = fingerprint(listed, reference, list(asdict(Screening())))
         known = cache.screening(key)
         bad = set(known["unreadable"] if known else ())
         if not known or self._excerpts([clip for clip in clips if clip.id in bad], pool):
@@ -111,11 +119,10 @@ class Screener(Generic[Result]):
         def inspect(clip: Clip, samples: audio.Samples, rate: float) -> tuple[bool, bool]:
             if self.analyse and (self.skip_bad or not found.problems):  # else only the other bad clips matter
                 self.results[clip.id] = self.analyse(clip, samples, rate)
-            excerpt = copies.excerpt(samples, rate)
             if reference is None:
-                self.excerpts[clip.id] = excerpt
+                self.traces[clip.id] = Traces.of(samples, rate)
             silent = not len(samples) or bool(np.ptp(samples) <= 2 * SILENT_PEAK)
-            return silent, reference is not None and reference.holds(excerpt)
+            return silent, reference is not None and reference.holds(copies.excerpt(samples, rate))
 
         for outcome in progress(self.source.analyse(clips, inspect, pool), len(clips)):
             if isinstance(outcome, Unreadable):
@@ -126,7 +133,9 @@ class Screener(Generic[Result]):
             found.silent += [clip.id] * silent
             found.in_reference += [clip.id] * is_copy
         found.unreadable = [clip.id for clip in clips if clip.id not in decoded]
-        found.originals = copies.originals({c.digest: self.excerpts[c.id] for c in clips if c.id in self.excerpts})
+        for clip in mark_related([clip for clip in clips if clip.id in self.traces], self.traces):
+            if marks := {mark: value for mark in MARKS if (value := getattr(clip, mark))}:
+                found.marks[clip.id] = marks
         return found
 
     def _excerpts(self, clips: Sequence[Clip], pool: Pool) -> list[audio.Samples]:

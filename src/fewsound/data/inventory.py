@@ -83,8 +83,9 @@ def _parts(clip: Clip) -> Iterator[Clip]:
 
 def _signature(location: str) -> list[int]:
     """Size and times of the file, or of each file that a command names."""
-    words = [location]
-    if audio.is_pipe(location):
+    if not audio.is_pipe(location):
+        words = [str(audio.source_file(location))]
+    else:
         words = [word for match in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s|<>'"]+)""", location) for word in match]
     signature = []
     for path in map(Path, words):

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import pairwise
 from math import inf
 from pathlib import Path
 
 from fewsound import audio
-from fewsound.data.clip import Clip, as_label, grouped
+from fewsound.data.clip import MARKS, Clip, as_label, grouped, is_sorted_by_speaker
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.files import read_text, write_text
 
 UTTERANCE_TABLES = ("utt2spk", "utt2label", "utt2fold", "utt2dur", "utt2digest")
-ORIGINALS = "utt2original"  # has lines only for clips that have copies
+# Kaldi's validator rejects a segment that ends at -1, the end of its recording, so the end is written out. This table
+# repeats such ends. While `segments` agrees with it, the clip is read back with -1 and so keeps its digest.
+OPEN_ENDS = "utt2open_end"
 FEATURE_TABLES = ("feats.scp", "utt2num_frames")
 
 
 def read_table(path: Path) -> dict[str, str]:
-    """The lines of a table as key and rest, in file order; nothing for a table that is not there."""
+    """A table as a mapping from each line's key to the rest of it, in file order; empty if the file is missing."""
     table: dict[str, str] = {}
     for number, line in enumerate(read_text(path).split("\n") if path.exists() else (), 1):
         match line.strip().split(maxsplit=1):
@@ -50,9 +51,12 @@ def read_dir(folder: Path) -> list[Clip]:
         if table:
             _require_same_keys(folder / name, table, utterances)
     speakers, labels, folds, seconds, digests = tables
-    originals, clips = read_table(folder / ORIGINALS), []
+    marks = {field: read_table(folder / f"utt2{field}") for field in MARKS}
+    open_ends, clips = read_table(folder / OPEN_ENDS), []
     for key in sorted(utterances):
         recording, segment = _segment(folder, key, segments[key], recordings) if segments else ("", None)
+        if segment and open_ends.get(key) == str(segment[1]):
+            segment = segment[0], -1.0
         clips.append(
             Clip(
                 key,
@@ -64,7 +68,7 @@ def read_dir(folder: Path) -> list[Clip]:
                 segment,
                 _duration(folder, key, seconds[key]) if seconds else 0.0,
                 digests.get(key, ""),
-                originals.get(key, ""),
+                **{field: table.get(key, "") for field, table in marks.items()},
             )
         )
     return clips
@@ -77,9 +81,9 @@ def read_users_dir(folder: Path) -> list[Clip]:
         if audio.is_pipe(location):
             return location
         candidates = (base / location for base in (Path.cwd(), folder.resolve(), *folder.resolve().parents))
-        return str(next((path for path in candidates if path.is_file()), location))
+        return str(next((path for path in candidates if audio.source_file(str(path)).is_file()), location))
 
-    return [replace(clip, audio=found(clip.audio), original="") for clip in read_dir(folder)]
+    return [replace(clip.unmarked, audio=found(clip.audio)) for clip in read_dir(folder)]
 
 
 def _require_same_keys(path: Path, table: Mapping[str, str], utterances: Mapping[str, str]) -> None:
@@ -112,20 +116,34 @@ def _duration(folder: Path, key: str, text: str) -> float:
 
 def write_dir(folder: Path, clips: Sequence[Clip]) -> list[str]:
     """Write the tables that the clips have values for, and return their names."""
+    open_ends = {c.id: str(round(c.span[0] + c.seconds, 6)) for c in clips if _is_open(c) and c.seconds}
     tables: dict[str, dict[str, str]] = {
         "wav.scp": {clip.recording or clip.id: clip.audio for clip in clips},
-        "segments": {c.id: f"{c.recording} {c.segment[0]} {c.segment[1]}" for c in clips if c.segment},
+        "segments": {
+            c.id: f"{c.recording} {c.segment[0]} {open_ends.get(c.id, c.segment[1])}" for c in clips if c.segment
+        },
         "spk2utt": _spk2utt(clips),
-        ORIGINALS: {clip.id: clip.original for clip in clips if clip.original},
+        OPEN_ENDS: open_ends,
     }
-    for name, field in zip(UTTERANCE_TABLES, ("group", "label", "fold", "seconds", "digest"), strict=True):
+    columns = dict(zip(UTTERANCE_TABLES, ("group", "label", "fold", "seconds", "digest"), strict=True))
+    for name, field in (columns | {f"utt2{field}": field for field in MARKS}).items():
         tables[name] = {clip.id: str(getattr(clip, field)) for clip in clips if getattr(clip, field)}
     for name, table in tables.items():
         write_table(folder / name, table)
     return [name for name, table in tables.items() if table]
 
 
+def _is_open(clip: Clip) -> bool:
+    return clip.segment is not None and clip.segment[1] == -1
+
+
+def segments_without_end(folder: Path) -> list[str]:
+    """The segments whose end is written as -1, which Kaldi's programs accept but its validator does not."""
+    return [key for key, line in read_table(folder / "segments").items() if float(line.split()[-1]) == -1]
+
+
 def write_subset(source: Path, keys: Set[str], destination: Path) -> None:
+    """Copy the utterances `keys` of a data directory, with their feature tables, to an empty folder."""
     clips = read_users_dir(source)
     refuse_all(f"utterances that are not in {source}", sorted(keys - {clip.id for clip in clips}))
     if not keys or (destination.exists() and any(destination.iterdir())):
@@ -140,7 +158,7 @@ def _spk2utt(clips: Iterable[Clip]) -> dict[str, str]:
 
 
 def validate(folder: Path) -> list[Clip]:
-    """Apply Kaldi's own, stricter rules, list all that are broken, and return the clips."""
+    """The clips of a directory that meets Kaldi's stricter rules; otherwise an error that lists every violation."""
     clips = read_dir(folder)
     problems = []
     for name in ("wav.scp", "segments", "spk2utt", *UTTERANCE_TABLES, *FEATURE_TABLES):
@@ -156,8 +174,8 @@ def validate(folder: Path) -> list[Clip]:
             problems.append(f"{name} does not match the utterances")
         if name == "spk2utt" and {key: " ".join(line.split()) for key, line in table.items()} != _spk2utt(clips):
             problems.append("spk2utt is not the inverse of utt2spk")
-    if any(one.group > other.group for one, other in pairwise(clips)):
-        problems.append("utt2spk is not sorted by speaker: begin each utterance id with its speaker")
+    if not is_sorted_by_speaker(clips):
+        problems.append("utt2spk is not sorted by speaker: begin each utterance id with its speaker and a dash")
     problems += [f"wav.scp: '{clip.audio}' begins with ~" for clip in clips if clip.audio.startswith("~")]
     refuse_all(f"{folder} is not a valid data directory", problems)
     return clips

@@ -8,7 +8,10 @@ from fewsound.errors import refuse_all
 
 
 def leaks(clips: Sequence[Clip]) -> Iterator[str]:
-    """A group may recur in another fold under another class, as five of UrbanSound8K's sources do."""
+    """Describe each recording or group that lies in several folds.
+
+    A group may recur in another fold under another class, as five of UrbanSound8K's sources do.
+    """
     suspected = [("one recording", same) for same in sharing_sound(clips)]
     for name, members in grouped(clips, "group").items():
         suspected += [(f"the group {name}", same) for same in grouped(members, "label").values()]
@@ -20,4 +23,4 @@ def leaks(clips: Sequence[Clip]) -> Iterator[str]:
 
 def refuse_leaks(clips: Sequence[Clip]) -> None:
     advice = "put these in one fold, or leave the folds out; --allow-leaks keeps published folds as they are"
-    refuse_all(f"the folds would flatter the score; {advice}", list(leaks(clips)))
+    refuse_all(f"these folds would make the estimated error too low; {advice}", list(leaks(clips)))

@@ -10,8 +10,8 @@ from typing import Any
 
 from fewsound.data import kaldi_dir
 from fewsound.data.audio_cache import AudioCache
-from fewsound.data.caveats import caveats, class_counts
-from fewsound.data.clip import Clip, audio_digest
+from fewsound.data.caveats import caveats, class_counts, scope
+from fewsound.data.clip import MARKS, Clip, audio_digest, with_speaker_prefixes
 from fewsound.data.findings import Finding, note
 from fewsound.data.ingest import Ingested, ingest
 from fewsound.data.leaks import refuse_leaks
@@ -27,7 +27,7 @@ from fewsound.recipe.options import Options
 from fewsound.recipe.settings import CorpusSettings
 from fewsound.synthesis.generator import Generator, SynthesisSettings
 
-_TABLED = [field.name for field in fields(Clip) if field.name != "original"]
+_TABLED = [field.name for field in fields(Clip) if field.name not in MARKS]
 
 
 @dataclass(eq=False)
@@ -116,11 +116,15 @@ class Dataset:
         finally:
             cache.save()
         given = self.given or self.record.get("given")
-        remarks = list(map(str, findings if self.target else [class_counts(clips), *findings, *caveats(clips)]))
+        if not self.target:
+            findings = [note(class_counts(clips)), *findings, *caveats(clips)]
+            findings += [scope(clips)] if tested_folds(clips) and not self.corpus.trusted else []
+        remarks = list(map(str, findings))
         if _fingerprint(clips) != source:
             remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
         record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}
-        changed, tables = self._stored() != clips, self.record.get("tables")
+        changed = self._stored() != clips or bool(kaldi_dir.segments_without_end(self.folder))
+        tables = self.record.get("tables")
         if changed:
             (self.folder / RECORD).unlink(missing_ok=True)
             tables = kaldi_dir.write_dir(self.folder, clips)
@@ -163,7 +167,7 @@ class Dataset:
         clips, findings = self._admitted(listing.clips, cache)
         source, stored = _fingerprint(clips), self._stored()
         if stored and stored != clips and _fingerprint(stored) != self.record["fingerprint"]:
-            if source != self.record["fingerprint"]:
+            if self.record["fingerprint"] not in (source, self._earlier_fingerprint(listing, clips)):
                 raise FewsoundError(
                     f"{self.folder} has been edited, and since then the corpus, its place or --seed has changed. "
                     "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
@@ -173,6 +177,13 @@ class Dataset:
         if not (self.target or self.corpus.trusted or self.options.allow_leaks):
             refuse_leaks(clips)
         return listing, source, clips, findings
+
+    def _earlier_fingerprint(self, listing: Listing, clips: Sequence[Clip]) -> str:
+        """The fingerprint that releases up to 0.3 recorded, whose folds did not keep recordings together."""
+        if any(clip.fold for clip in listing.clips) or self.target:
+            return _fingerprint(clips)
+        unsplit = [replace(clip, fold="", source="", series="") for clip in clips]
+        return _fingerprint(with_folds(unsplit, self.corpus.test_share, self.options.seed))
 
     def _admitted(self, listed: Sequence[Clip], cache: AudioCache) -> tuple[list[Clip], list[Finding]]:
         """Measure and split the clips. All folds share the pre-training, so it may use no clip of the target."""
@@ -186,7 +197,7 @@ class Dataset:
         )
         clips, findings = ingested.clips, ingested.findings
         if target is None:
-            return with_folds(clips, self.corpus.test_share, self.options.seed), findings
+            return with_speaker_prefixes(with_folds(clips, self.corpus.test_share, self.options.seed)), findings
         if self.generate:
             return clips, findings
         theirs, copies = AudioCache(target.folder).audio, set(ingested.screening.in_reference)
@@ -196,9 +207,9 @@ class Dataset:
             raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
         if len(kept) < len(clips):
             findings.append(note(f"Left out {len(clips) - len(kept)} that are in the target corpus"))
-        return kept, findings
+        return with_speaker_prefixes(kept), findings
 
 
 def _fingerprint(clips: Sequence[Clip]) -> str:
-    """Of what a user may edit."""
+    """A fingerprint of the fields that a user may edit."""
     return fingerprint([{name: getattr(clip, name) for name in _TABLED} for clip in clips])
