@@ -44,9 +44,12 @@ class Draw:
     @cached_property
     def digests(self) -> dict[str, str]:
         """Fingerprints of the parts that different jobs depend on."""
+        sources = [(clip.id, clip.source) for clip in self.train if clip.source]  # they shape the inner folds
         return {
             "train_audio": audio_digest(self.train),
-            "train_labels": fingerprint([clip.label for clip in self.train], [clip.id for clip in self.valid]),
+            "train_labels": fingerprint(
+                [clip.label for clip in self.train], [clip.id for clip in self.valid], *sources
+            ),
             "test_audio": audio_digest(self.test),
             "test_labels": fingerprint(list(zip([clip.label for clip in self.test], self.test_groups, strict=True))),
         }
