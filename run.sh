@@ -7,11 +7,11 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
 . "$root/cmd.sh"
 
 # Defaults. The empty ones come from conf/.
-recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config=''
+recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config='' noise='' snr=''
 pretrain='' model='' encoder=shipped layers='' units='' freeze='' shots=all repeats=1 folds='' seed=0
 skip_bad=false allow_leaks=false keep_models=false nj='' nproc=1 cmd=$train_cmd device=auto dry_run=false
 options=(recipe stage stop_stage work corpus data speech config pretrain model encoder layers units freeze
-  shots repeats folds seed skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
+  shots repeats folds seed noise snr skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
 
 usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
        egs/CORPUS/run.sh [options]  rwcp, esc10, esc50 or urbansound8k
@@ -34,6 +34,8 @@ A quoted list runs every combination.
   --repeats N                 draws of training clips in each fold (1)
   --folds "1 2"               folds to test on (every one)
   --seed N                    of splits, draws and training (0)
+  --noise DIR                 also score the test clips with noise from this folder added
+  --snr "20 10 0"             its signal-to-noise ratios in dB (20 10 0)
   --config FILE               YAML that replaces settings in conf/, such as conf/envnet2-cpu.yaml
   --skip-bad                  leave out, and list, clips that cannot be read
   --allow-leaks               score your folds although they share a recording or group

@@ -123,7 +123,7 @@ def test_the_recipe_defaults_to_the_shipped_encoder_beside_the_forest(experiment
     rows = {(row["model"], row["pretrain"], row["freeze"], row["errors"]) for row in results(experiment.work)}
     assert rows == {("cnn", "procedural", "all", "0")}
     assert (exp / "baseline.csv").read_text().count("\nforest,none,") == 3
-    assert (experiment.work / "data/own/feats.scp").exists()
+    assert not (experiment.work / "data/own/feats.scp").exists()  # only the dnn reads filterbanks
     page = (exp / "report.html").read_text()
     assert all(words in page for words in ("forest mfcc", "Learning curve", "Confusion matrix", "Recall by class"))
     runs = sorted(exp.glob("cnn_shipped/*/fold*"))

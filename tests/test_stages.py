@@ -46,10 +46,19 @@ def test_a_change_redoes_exactly_what_depends_on_it(experiment):
     assert run() == {"data/own"} | jobs("1", "score") | trained("23")
     save(clip, tone(5000))
     assert run() == FEATURES | jobs("1", "decode score") | rbms("23") | trained("23")
-    assert run({"pooling": "vote"}) == jobs("123", "decode score")
     assert run({"finetune": {"rate": 0.1}}) == trained("123")
     assert run({"pretrain": {"rate": 0.1}}) == rbms("123") | trained("123")
     assert {job for job in run({"pretrain": {"rate": 0.1}}, layers=3) if "pretrain" in job} == rbms("123", [3])
+
+
+def test_another_pooling_rule_is_stored_in_the_model_without_training(experiment):
+    experiment(pretrain="none", folds=1)
+    folder = experiment.work / "exp/dnn_2x32/none_freeze0_shotsall/fold1_repeat1/model"
+    written = (folder / "weights.safetensors").stat().st_mtime_ns
+    assert experiment({"dnn": {"pooling": "vote"}}, pretrain="none", folds=1) >= jobs("1", "decode score", "none")
+    assert NetworkModel.load(folder).pooling == "vote"
+    assert experiment({"dnn": {"pooling": "vote"}}, pretrain="none", folds=1) == set()
+    assert (folder / "weights.safetensors").stat().st_mtime_ns == written
 
 
 def test_a_late_start_names_the_stage_to_run(experiment):
@@ -117,7 +126,7 @@ def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
     probabilities = posterior(loaded, tone(300))
     assert loaded.classes[probabilities.argmax()] == scored["predicted"]
     assert probabilities.max() == pytest.approx(float(scored["confidence"]), abs=0.02)
-    (moved / "model.json").write_text(json.dumps({"format": 2}))
+    (moved / "model.json").write_text(json.dumps({"format": 999}))
     with pytest.raises(FewsoundError, match="newer fewsound"):
         NetworkModel.load(moved)
 

@@ -1,4 +1,4 @@
-"""Training in several processes that torchrun started. Outside `joined`, a process is a team of one."""
+"""Training in several processes that torchrun started. Outside `joined`, a process works alone."""
 
 import os
 from collections.abc import Iterator
@@ -11,22 +11,23 @@ from fewsound.errors import FewsoundError
 
 
 def size() -> int:
+    """The number of processes."""
     return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
 
 
 def rank() -> int:
-    """0 for the leader, which alone writes files."""
+    """This process's number. Only rank 0 writes files."""
     return distributed.get_rank() if size() > 1 else 0
 
 
 def own(*seed: object) -> tuple[object, ...]:
-    """The parts of a seed that differs between the processes."""
+    """The parts of a seed, extended so that each process has its own random stream."""
     return (*seed, rank()) if rank() else seed
 
 
 @contextmanager
 def joined(device: str) -> Iterator[str]:
-    """Join the team, if torchrun made one, and yield this process's device."""
+    """Join the process group, if torchrun started this process, and yield this process's device."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield device
         return
@@ -42,11 +43,12 @@ def joined(device: str) -> Iterator[str]:
 
 
 def shared(module: nn.Module) -> nn.Module:
-    """`module`, with its gradients averaged over the team."""
+    """`module`, with its gradients averaged over the processes."""
     return nn.parallel.DistributedDataParallel(module) if size() > 1 else module
 
 
 def mean(values: Tensor) -> Tensor:
+    """The mean over the processes. `values` is overwritten with their sum."""
     if size() > 1:
         distributed.all_reduce(values)
     return values / size()

@@ -1,4 +1,4 @@
-"""Noticing training that has blown up while its numbers stayed finite."""
+"""Detects training that diverged although its numbers stayed finite."""
 
 import math
 
@@ -9,7 +9,7 @@ WORSE_THAN_GUESSING = 10
 
 
 def require_learning(loss: float, classes: int) -> None:
-    """`loss` is the last epoch's cross-entropy."""
+    """Raise FewsoundError if `loss`, the last epoch's cross-entropy, is far above that of guessing."""
     if loss > WORSE_THAN_GUESSING * math.log(classes):
         raise FewsoundError(
             DIVERGED.format(f"the loss ended at {loss:.3g}, and guessing gives {math.log(classes):.3g}")

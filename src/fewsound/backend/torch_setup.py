@@ -1,4 +1,4 @@
-"""Seeding and precision for loops that use autograd."""
+"""Random seeds, and the precision of training and testing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,20 @@ def seeded(*parts: object) -> Iterator[None]:
     with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
         torch.manual_seed(derive_seed(*parts))
         yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Compute in true float32 for the length of a block. By default, cuDNN rounds convolutions' inputs to TF32."""
+    backends = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 def autocast(device: torch.device) -> torch.autocast:

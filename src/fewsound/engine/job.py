@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from fewsound.engine.provenance import provenance
-from fewsound.files import RECORD, read_json, write_json
+from fewsound.files import RECORD, read_json, write_bytes, write_json
 from fewsound.hashing import checksum, fingerprint
 
 if TYPE_CHECKING:
@@ -84,6 +84,10 @@ class Job:
         """The size of the job, if it trains in steps."""
         return None
 
+    def process_workload(self, processes: int) -> Workload | None:
+        """The part of the workload that falls to each of `processes`. A shareable job overrides this."""
+        return self.workload()
+
     def uses_gpu(self) -> bool:
         """Whether the job runs on --device. Other jobs share the cores, and leave the GPU alone."""
         return True
@@ -109,20 +113,27 @@ class Job:
         if record["fingerprint"] != self.fingerprint:
             return "stale"
         present = all(self.has(name, size) for name, size in record["files"].items())
-        intact = present and all(_checksum(path) == expected for path, _, expected in self._touched_files(record))
+        intact = present and all(_file_checksum(path) == expected for path, _, expected in self._touched_files(record))
         return "done" if intact else "missing"
 
     def restore_file_times(self) -> None:
         """Give intact files their recorded times again, as after a copy, so that `state` need not read them."""
         for path, written, expected in self._touched_files(self.record):
             with suppress(OSError):
-                if _checksum(path) == expected:
+                if _file_checksum(path) == expected:
                     os.utime(path, ns=(written, written))
+
+    def amend(self, name: str, content: bytes) -> None:
+        """Replace one file of a finished job, and bring the record up to date so that the job stays done."""
+        path, record = self.folder / name, self.record
+        write_bytes(path, content)
+        record["files"][name] = len(content)
+        _checksums(record)[name] = [path.stat().st_mtime_ns, checksum([content])]
+        write_json(self.folder / RECORD, record)
 
     def _touched_files(self, record: dict[str, Any]) -> Iterator[tuple[Path, int, int]]:
         """The output files whose time is not the recorded one, each with its recorded time and checksum."""
-        checksums = record.get("checksums", record.get("seals", {}))  # the second is the key that 0.3.0 wrote
-        for name, (written, expected) in checksums.items():
+        for name, (written, expected) in _checksums(record).items():
             if (path := self.folder / name).exists() and path.stat().st_mtime_ns != written:
                 yield path, written, expected
 
@@ -172,7 +183,7 @@ class Job:
             "device": device,
             **provenance(),
             "files": {name: path.stat().st_size for name, path in files.items()},
-            "checksums": {name: [path.stat().st_mtime_ns, _checksum(path)] for name, path in files.items()},
+            "checksums": {name: [path.stat().st_mtime_ns, _file_checksum(path)] for name, path in files.items()},
         }
         write_json(context.out / RECORD, record)
         if self.folder.exists():
@@ -181,6 +192,11 @@ class Job:
         shutil.rmtree(staging)
 
 
-def _checksum(path: Path) -> int:
+def _checksums(record: dict[str, Any]) -> dict[str, list[int]]:
+    """The time and checksum of each output file."""
+    return record.get("checksums", record.get("seals", {}))  # the second is the key that 0.3.0 wrote
+
+
+def _file_checksum(path: Path) -> int:
     with path.open("rb") as file:
         return checksum(iter(lambda: file.read(1 << 18), b""))

@@ -12,7 +12,7 @@ from fewsound.engine.launchers.base import Launcher
 from fewsound.engine.launchers.kaldi import Kaldi
 from fewsound.engine.launchers.local import Local
 from fewsound.engine.launchers.slurm import Slurm
-from fewsound.engine.machine import gpu_count
+from fewsound.engine.machine import usable_gpus
 from fewsound.engine.options import LaunchOptions
 from fewsound.engine.queue import Queue
 from fewsound.engine.work_spec import WorkSpec
@@ -57,7 +57,7 @@ def _run_batch(batch: JobBatch, launcher: Launcher) -> None:
         arguments=dict(source.arguments()),
         jobs=tuple(map(source.name, batch.pending)),
         device=batch.device,
-        gpus=gpu_count() if spread else 0,
+        gpus=usable_gpus() if spread else (),
         threads=batch.threads,
         processes=batch.processes,
         progress_to_stderr=options.progress_to_stderr,

@@ -16,7 +16,7 @@ class WorkSpec(Config, frozen=True):
     arguments: dict[str, Any]  # for its from_arguments
     jobs: tuple[str, ...]  # names, in the order in which to start them
     device: str
-    gpus: int  # how many of this machine's GPUs the workers spread over; 0 leaves `device` as it is
+    gpus: tuple[int, ...]  # if any, the workers take these in turn instead of `device`
     threads: int  # in each process
     processes: int  # for each job; more than one means torchrun
     progress_to_stderr: bool

@@ -33,7 +33,7 @@ def work(queue: Queue, worker: int, source: JobSource | None = None, worker_log:
             return {}
         source = source or spec.rebuild_source()
         jobs = source.jobs_by_name()
-        device = find_device(f"cuda:{(worker - 1) % spec.gpus}" if spec.gpus else spec.device)
+        device = find_device(f"cuda:{spec.gpus[(worker - 1) % len(spec.gpus)]}" if spec.gpus else spec.device)
         configure_torch(spec.threads, device)
         for number, name in enumerate(spec.jobs):
             if not queue.claim(number, worker_log):

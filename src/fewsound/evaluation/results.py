@@ -2,17 +2,24 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewsound.hashing import derive_seed
 
+CLEAN: Final = "clean"
+Snr = float | Literal["clean"]
+
 
 @dataclass(frozen=True)
 class Condition:
-    """One method at one number of training clips. `size` names the network's size; `layers` are hidden ones."""
+    """One method, trained on `shots` clips a class and tested at one noise level.
+
+    `size` names the network's size, and `layers` counts its hidden layers. `snr` is the test clips' signal-to-noise
+    ratio in dB; training never has added noise.
+    """
 
     model: str
     size: str
@@ -21,6 +28,7 @@ class Condition:
     pretrain: str
     freeze: int | Literal["all"]
     shots: int | Literal["all"]
+    snr: Snr = CLEAN
 
     @property
     def frozen(self) -> int:
@@ -28,8 +36,12 @@ class Condition:
 
     @property
     def baseline(self) -> "Condition":
-        """The random forest with as many clips."""
-        return replace(BASELINE, shots=self.shots)
+        """The random forest with as many clips, at the same noise level."""
+        return replace(BASELINE, shots=self.shots, snr=self.snr)
+
+    @property
+    def noise_level(self) -> str:
+        return CLEAN if self.snr == CLEAN else f"SNR {self.snr:g} dB"
 
     @property
     def network(self) -> str:
@@ -41,13 +53,19 @@ BASELINE = Condition("forest", "mfcc", 0, 0, "none", 0, "all")
 
 @dataclass(frozen=True)
 class Run:
+    """A condition on one fold, with one draw of training clips."""
+
     condition: Condition
     fold: str
     repeat: int
 
     def seed(self, seed: int) -> int:
-        """The same for all methods."""
+        """The run's own seed, from the experiment's. It is the same for all methods."""
         return derive_seed(seed, self.fold, self.repeat)
+
+    def at(self, snr: Snr) -> "Run":
+        """The same trained model, tested at another noise level."""
+        return replace(self, condition=replace(self.condition, snr=snr))
 
 
 @dataclass(frozen=True)

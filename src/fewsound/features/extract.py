@@ -1,6 +1,6 @@
 """From clips to the matrices that networks read."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from fewsound.audio.offset import constant_offset
 from fewsound.data.clip import Clip
 from fewsound.data.sounds import analysed
 from fewsound.features.filterbank import filterbank
+from fewsound.features.noise import AddedNoise
 from fewsound.features.options import FrontEnd, Waveform
 from fewsound.hashing import derive_seed
 from fewsound.threads import clip_threads
@@ -54,6 +55,10 @@ def clip_features(clip: Clip, samples: audio.Samples, rate: float, front_end: Fr
     return extract(samples, rate, front_end, derive_seed(clip.digest))
 
 
-def extract_clips(clips: Iterable[Clip], front_end: FrontEnd) -> Iterator[tuple[Clip, Features]]:
+def extract_clips(
+    clips: Sequence[Clip], front_end: FrontEnd, noise: AddedNoise | None = None
+) -> Iterator[tuple[Clip, Features]]:
+    """Decode the clips in threads, add `noise` if it is given, and yield each with its features."""
+    read = noise.analysed if noise else analysed
     with clip_threads() as pool:
-        yield from analysed(clips, partial(clip_features, front_end=front_end), pool)
+        yield from read(clips, partial(clip_features, front_end=front_end), pool)

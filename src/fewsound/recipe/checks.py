@@ -1,14 +1,13 @@
-"""What is checked and said before any work: missing inputs, the list of jobs, the time needed."""
+"""What is checked and printed before any work: missing inputs, the list of jobs, the time needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from fewsound import limits
 from fewsound.engine.estimate import format_duration, seconds_needed
-from fewsound.engine.job import Job
+from fewsound.engine.job import Job, State
 from fewsound.engine.launch import make_launcher
 from fewsound.engine.machine import find_device
 from fewsound.errors import FewsoundError
-from fewsound.evaluation.results import Run
+from fewsound.evaluation.results import CLEAN, Run
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.stage_jobs import StageJobs
 
@@ -26,8 +25,8 @@ def preflight(plan: Plan) -> None:
         for dataset in plan.datasets.values():
             if not dataset.generate and (root := dataset.locate()):
                 clips = dataset.listing(root).clips
-                if dataset is plan.target and "cnn" in plan.methods:
-                    limits.require_cnn_clips(len(clips))
+                for method in plan.methods.values() if dataset is plan.target else ():
+                    method.check_size(len(clips))
     if options.dry_run:
         _dry_run(plan)
     elif options.stage > 0 and (stale := plan.stale_datasets):
@@ -42,21 +41,31 @@ def require_stage(plan: Plan, stage: int) -> None:
             raise FewsoundError(_lacking(plan, earlier, lacking))
 
 
-def finished_runs(plan: Plan, stage: int) -> list[Run]:
-    """The runs that stage 3 or 4 has finished. An interrupted grid may be reported; a stale one may not."""
-    jobs: dict[Run, Job] = dict(plan.models) if stage == 3 else dict(plan.scorers)
-    states = {run: job.state() for run, job in jobs.items()}
+def trained_runs(plan: Plan) -> list[Run]:
+    """The runs that stage 3 has finished."""
+    finished = _finished(plan, 3, {run: job.state() for run, job in plan.models.items()})
+    if untrained := len(plan.runs) - len(finished):
+        print(f"{untrained} of {len(plan.runs)} runs are not trained: run from --stage 2 to finish them")
+    return finished
+
+
+def scored_runs(plan: Plan) -> list[Run]:
+    """The runs that stage 4 has finished, at each noise level. Refuses if a trained run has not been scored."""
+    states = {run: job.state() for run, job in plan.scorers.items()}
+    finished = _finished(plan, 4, states)
+    if unscored := [job for run, job in plan.scorers.items() if states[run] != "done" and job.model.state() == "done"]:
+        raise FewsoundError(_lacking(plan, 4, unscored))
+    return finished
+
+
+def _finished(plan: Plan, stage: int, states: Mapping[Run, State]) -> list[Run]:
+    """The runs whose job in `stage` is done. An interrupted grid may be scored and reported; a stale one may not."""
     finished = [run for run, state in states.items() if state == "done"]
     if not finished or "stale" in states.values():
         require_stage(plan, stage)
     require_stage(plan, 1)
-    if uncached := [job for job in plan.caches(finished) if job.state() != "done"]:
+    if uncached := [job for job in plan.caches(run.at(CLEAN) for run in finished) if job.state() != "done"]:
         raise FewsoundError(_lacking(plan, 2, uncached))
-    if stage == 3:
-        if len(finished) < len(jobs):
-            print(f"{len(jobs) - len(finished)} of {len(jobs)} runs are not trained: run from --stage 2 to finish them")
-    elif unscored := [jobs[run] for run in jobs if states[run] != "done" and plan.models[run].state() == "done"]:
-        raise FewsoundError(_lacking(plan, 4, unscored))
     return finished
 
 
@@ -68,6 +77,7 @@ def _lacking(plan: Plan, stage: int, jobs: Sequence[Job]) -> str:
 
 
 def print_time_estimate(plan: Plan) -> None:
+    """Of the training that is left in this run. The speed of other machines cannot be known."""
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
     todo = [batch for stage in stages for batch in StageJobs(plan, stage).batches()]

@@ -30,6 +30,12 @@ def _count_or_all(least: int) -> BeforeValidator:
     return BeforeValidator(convert)
 
 
+def _decibels(value: float) -> float:
+    """One spelling for each value, as it names folders and rows: two decimals at most, and 10 for 10.0."""
+    value = round(value, 2)
+    return int(value) if value.is_integer() else value
+
+
 def _device(value: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", value):
         raise ValueError(f"'{value}' should be auto, cpu, cuda or cuda:N")
@@ -47,9 +53,11 @@ Names = Annotated[tuple[str, ...], Words, Unique]
 EncoderChoice = Annotated[Literal["shipped", "retrain"] | Absolute, Field(union_mode="left_to_right")]
 FreezeList = Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
 ShotsList = Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
+SnrList = Annotated[tuple[Annotated[float, Field(ge=-60, le=120), AfterValidator(_decibels)], ...], Words, Unique]
 Command = Annotated[tuple[str, ...], BeforeValidator(_shell_words), Field(min_length=1)]
 
-_DEFINE_THE_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed"
+DEFAULT_SNRS = (20, 10, 0)
+_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed noise snr"
 
 
 def _option(default: Any, text: str, **limits: Any) -> Any:
@@ -78,6 +86,8 @@ class Options(Config, frozen=True):
     folds: Names = _option((), "folds to test on (every one)")
     repeats: int = _option(1, "draws of training clips in each fold", ge=1, le=1000)
     seed: NonNegativeInt = _option(0, "of splits, draws and training")
+    noise: OptionalPath = _option(None, "also score the test clips with noise from this folder added")
+    snr: SnrList = _option((), "signal-to-noise ratios in dB, for --noise (20 10 0)")
     skip_bad: bool = _option(False, "leave out, and list, clips that cannot be read")
     allow_leaks: bool = _option(False, "score your folds although they share a recording or group")
     keep_models: bool = _option(False, "keep the weights of every run, however large")
@@ -105,6 +115,8 @@ class Options(Config, frozen=True):
             raise ValueError(
                 "--nproc takes a GPU for each process: give --device cuda, and choose with CUDA_VISIBLE_DEVICES"
             )
+        if self.snr and not self.noise:
+            raise ValueError("--snr needs --noise, the folder of noise to add")
         if not self.shots:
             raise ValueError("--shots needs at least one value")
         if (self.recipe == "own") != bool(self.data):
@@ -118,6 +130,11 @@ class Options(Config, frozen=True):
         return "--" + path[0].replace("_", "-") if path else ""
 
     @property
+    def snrs(self) -> tuple[float, ...]:
+        """The noise levels to test at, beside the clean clips."""
+        return (self.snr or DEFAULT_SNRS) if self.noise else ()
+
+    @property
     def downloads(self) -> Path:
         return Path(os.environ.get("FEWSOUND_DOWNLOADS") or self.root / "downloads").resolve()
 
@@ -125,7 +142,7 @@ class Options(Config, frozen=True):
     def command(self) -> str:
         """A command, run in the checkout, that repeats this experiment."""
         words = ["./run.sh" if self.data else f"egs/{self.recipe}/run.sh"]
-        for name in _DEFINE_THE_EXPERIMENT.split():
+        for name in _EXPERIMENT.split():
             value = getattr(self, name)
             if isinstance(value, Path) and value.is_relative_to(self.root):
                 value = value.relative_to(self.root)

@@ -1,106 +1,106 @@
 """From options and settings to the data sets, runs and jobs of an experiment."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import TypeVar, cast
 
 from fewsound.data import splits
 from fewsound.data.kaldi_dir import write_table
 from fewsound.engine.job import Job
 from fewsound.engine.options import LaunchOptions
-from fewsound.errors import FewsoundError, suggest
-from fewsound.evaluation.results import BASELINE, Condition, Run
-from fewsound.features.feature_set import FeatureSet
-from fewsound.features.options import FbankOptions, FrontEnd
+from fewsound.errors import FewsoundError
+from fewsound.evaluation.results import CLEAN, Condition, Run, Snr
+from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
+from fewsound.features.options import Waveform
 from fewsound.methods.base import FineTune, Method
-from fewsound.methods.cnn.method import CnnMethod
-from fewsound.methods.dbn.method import DnnMethod
-from fewsound.methods.envnet.method import EnvNetMethod
 from fewsound.methods.forest.method import ForestMethod
+from fewsound.methods.settings import MethodOptions
 from fewsound.recipe.dataset import Dataset
 from fewsound.recipe.options import Options
+from fewsound.recipe.registry import METHODS, requested_methods
 from fewsound.recipe.score import ScoreRun
 from fewsound.recipe.settings import Settings
-from fewsound.recipe.sources import source_dataset, source_names, target_dataset
+from fewsound.recipe.sources import noise_dataset, source_dataset, source_names, target_dataset
 
-METHODS: dict[str, type[Method]] = {
-    "cnn": CnnMethod,
-    "dnn": DnnMethod,
-    "envnet2": EnvNetMethod,
-    "se-envnet2": EnvNetMethod,
-}
+Features = TypeVar("Features", bound=FeatureSet)
 
 
 class Plan:
-    """Making one checks the options and reads no audio. Its runs and jobs need stage 0's output."""
+    """The data sets, conditions, runs and jobs of an experiment.
+
+    The constructor checks the options and reads no audio. The runs and jobs need stage 0's output.
+    """
 
     def __init__(self, options: Options) -> None:
         self.options, self.exp = options, options.work / "exp"
         self.settings = Settings.load(options.root, options.recipe, options.config)
         self.target = target_dataset(options, self.settings)
-        requests = self._requests()
-        self.methods = {name: self._method(name) for name in requests}
-        if options.encoder != "shipped" and "cnn" not in self.methods:
-            raise FewsoundError("--encoder belongs to the cnn: add --pretrain procedural")
-        if (options.layers or options.units) and "dnn" not in self.methods:
-            raise FewsoundError("--layers and --units size the dnn; other networks take their size from --config")
-        self.datasets = {self.target.name: self.target}
-        self.conditions: list[Condition] = []
-        self._features: dict[Path, FeatureSet] = {}
-        self._heard: dict[tuple[str, str], FeatureSet] = {}  # by model and source
-        self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
+        self.noise = noise_dataset(self.target, self.settings)
+        self.datasets = {dataset.name: dataset for dataset in (self.target, self.noise) if dataset}
+        self.methods: dict[str, Method] = {}
+        self.conditions: list[Condition] = []  # to train; each is tested at all the noise levels
         self.prepared = True
-        fbank = self._feature_set(self.target, FbankOptions.read(self.settings.dnn.fbank))  # for every model
-        for name, sources in requests.items():
-            self._add(self.methods[name], sources)
-        self._add_baseline()
-        if fbank.front_end.sample_frequency == self.waveforms.front_end.sample_frequency:
-            fbank.decoded = self.waveforms
+        self._features: dict[Path, FeatureSet] = {}
+        self._source_features: dict[tuple[str, str], FeatureSet] = {}  # by model and source
+        self._noisy_features: dict[str, list[NoisyFeatureSet]] = {}  # by model
+        self._draws: dict[tuple[str, int | None, int, float], splits.Draw] = {}
+
+        method_options = self._method_options()
+        forest = ForestMethod(method_options, self.settings)
+        self.waveforms = self._add_features(FeatureSet(self.target, forest.front_end))
+        self._add_method(forest)
+        for name, sources in requested_methods(options, method_options, self.settings.models).items():
+            method = METHODS[name](name, method_options, self.settings)
+            self._add_method(method)
+            self._add_conditions(method, sources or method.sources)
+        self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
         if options.nproc > 1 and not any(self.methods[c.model].can_share(c) for c in self.conditions):
             raise FewsoundError("--nproc is for pre-training an EnvNet, or the cnn with --encoder retrain; use --nj")
 
-    def _method(self, name: str) -> Method:
-        if name not in METHODS:
-            raise FewsoundError(f"--model: unknown model '{name}'. {suggest(name, METHODS)}")
-        return METHODS[name](name, self.options, self.settings)
+    def _method_options(self) -> MethodOptions:
+        given = self.options
+        defaults = Settings.load(given.root, given.recipe, None) if given.config else self.settings
+        folder = self.exp / "pretrain"
+        return MethodOptions(folder, given.seed, given.nproc, given.encoder, given.layers, given.units, defaults)
 
-    def _requests(self) -> dict[str, Sequence[str]]:
-        """The sources of each model; none stands for the model's own default."""
-        options = self.options
-        if options.model or not options.pretrain:
-            models = options.model or (["dnn"] if options.layers or options.units else self.settings.models)
-            return dict.fromkeys(models, options.pretrain)
-        requests = defaultdict(list)
-        for source in options.pretrain:
-            requests["cnn" if source in CnnMethod.sources else "dnn"].append(source)
-        return dict(requests)
+    def _add_features(self, features: Features) -> Features:
+        """Register a feature set, or return the one that already has its folder.
 
-    def _feature_set(self, dataset: Dataset, front_end: FrontEnd) -> FeatureSet:
-        features = FeatureSet(self.datasets.setdefault(dataset.name, dataset), front_end)
-        return self._features.setdefault(features.folder, features)
+        If its clips are also stored as waveforms at its sample rate, it is computed from those.
+        """
+        for known in self._features.values():
+            same_rate = known.front_end.sample_frequency == features.front_end.sample_frequency
+            if same_rate and isinstance(known.front_end, Waveform) and known.folder.parent == features.folder.parent:
+                features.decoded = known
+        return cast(Features, self._features.setdefault(features.folder, features))
 
-    def _add(self, method: Method, words: Sequence[str]) -> None:
-        options = self.options
-        sources = source_names(words or method.sources, method)
-        for name, folder in ({"self": None} | sources).items():
+    def _add_method(self, method: Method) -> None:
+        """With the features of the target that it reads."""
+        self.methods[method.name], front_end, seed = method, method.front_end, self.options.seed
+        self._source_features[method.name, "self"] = self._add_features(FeatureSet(self.target, front_end))
+        self._noisy_features[method.name] = [
+            self._add_features(NoisyFeatureSet(self.target, front_end, noise=self.noise, snr=snr, seed=seed))
+            for snr in self.options.snrs
+            if self.noise
+        ]
+
+    def _add_conditions(self, method: Method, words: Sequence[str]) -> None:
+        """The method's part of the grid, with the data sets and features of its sources."""
+        options, sources = self.options, source_names(words, method)
+        for name, folder in sources.items():
             dataset, rate = self.target, int(method.front_end.sample_frequency)
             if name not in ("none", "self") and method.reads_source:
                 dataset = source_dataset(name, folder, rate, self.target, self.settings)
-            self._heard[method.name, name] = self._feature_set(dataset, method.front_end)
-        for size, source, freeze, shots in product(
-            method.sizes, sources, options.freeze or [method.freeze], options.shots
-        ):
+                dataset = self.datasets.setdefault(dataset.name, dataset)
+            self._source_features[method.name, name] = self._add_features(FeatureSet(dataset, method.front_end))
+        grid = product(method.sizes, sources, options.freeze or [method.freeze], options.shots)
+        for size, source, freeze, shots in grid:
             condition = Condition(method.name, *size, source, freeze, shots)
             if condition.frozen > condition.layers:
                 raise FewsoundError(f"--freeze {freeze}: {condition.network} has only {condition.layers} hidden layers")
             self.conditions.append(condition)
-
-    def _add_baseline(self) -> None:
-        forest = self.methods[BASELINE.model] = ForestMethod(self.options, self.settings)
-        self.waveforms = self._heard[forest.name, "self"] = self._feature_set(self.target, forest.front_end)
-        self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
 
     @property
     def launch_options(self) -> LaunchOptions:
@@ -117,7 +117,7 @@ class Plan:
 
     @cached_property
     def runs(self) -> list[Run]:
-        """By repeat and fold, so that an interrupted grid has results for every condition."""
+        """The runs to train, by repeat and fold, so that an interrupted grid has results for every condition."""
         for fold in self.options.folds:
             if fold not in self.all_folds:
                 raise FewsoundError(f"--folds: there is no fold {fold}; the folds are {' '.join(self.all_folds)}")
@@ -125,6 +125,15 @@ class Plan:
             splits.require_folds(self.target.clips)
         order = product(range(1, self.options.repeats + 1), self.options.folds or self.all_folds, self.conditions)
         return [Run(condition, fold, repeat) for repeat, fold, condition in order]
+
+    @property
+    def noise_levels(self) -> list[Snr]:
+        return [CLEAN, *self.options.snrs]
+
+    @cached_property
+    def scored_runs(self) -> list[Run]:
+        """Every run at every noise level."""
+        return [run.at(snr) for snr in self.noise_levels for run in self.runs]
 
     def _draw_key(self, run: Run) -> tuple[str, int | None, int, float]:
         """The arguments of `splits.draw` that differ between runs."""
@@ -150,23 +159,19 @@ class Plan:
 
     @cached_property
     def scorers(self) -> dict[Run, ScoreRun]:
-        return {run: ScoreRun(model) for run, model in self.models.items()}
+        return {run: ScoreRun(self.models[run.at(CLEAN)], run.condition.snr) for run in self.scored_runs}
 
     def _model(self, run: Run) -> FineTune:
         condition, draw, method = run.condition, self.draw(run), self.methods[run.condition.model]
-        needs = (
-            []
-            if condition.pretrain == "none"
-            else method.pretraining(run, self._heard[condition.model, condition.pretrain], draw)
-        )
-        runs = (
-            self.exp
-            / f"{condition.model}_{condition.size}"
-            / f"{condition.pretrain}_freeze{condition.freeze}_shots{condition.shots}"
-        )
-        folder = runs / f"fold{run.fold}_repeat{run.repeat}" / "model"
-        pinned = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
-        return FineTune(folder, needs, method, run, draw, self._heard[condition.model, "self"], pinned)
+        needs = []
+        if condition.pretrain != "none":
+            needs = method.pretraining(run, self._source_features[method.name, condition.pretrain], draw)
+        network = f"{condition.model}_{condition.size}"
+        training = f"{condition.pretrain}_freeze{condition.freeze}_shots{condition.shots}"
+        folder = self.exp / network / training / f"fold{run.fold}_repeat{run.repeat}" / "model"
+        keep_weights = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
+        features, noisy = self._source_features[method.name, "self"], self._noisy_features[method.name]
+        return FineTune(folder, needs, method, run, draw, features, noisy, keep_weights)
 
     def jobs(self, stage: int) -> list[Job]:
         """The jobs of one of the stages 0 to 4."""
@@ -179,9 +184,10 @@ class Plan:
             return [*dict.fromkeys(needs), *self.caches(self.runs if self.prepared else [])]
         if stage == 3:
             return list(self.models.values())
-        return [*(model.decode for model in self.models.values()), *self.scorers.values()]
+        return [*(job for model in self.models.values() for job in model.decodes.values()), *self.scorers.values()]
 
     def caches(self, runs: Iterable[Run]) -> list[Job]:
+        """The stage-2 jobs whose outputs these runs read, apart from their pre-training."""
         models = [self.models[run] for run in runs]
         return list(dict.fromkeys(job for model in models for job in model.method.caches(model)))
 
@@ -192,6 +198,7 @@ class Plan:
 
     @property
     def stale_datasets(self) -> list[Dataset]:
+        """Those that stage 0 would change. The others depend on the target, so a stale target is listed alone."""
         if not self.target.is_current():
             return [self.target]
         return [dataset for dataset in self.datasets.values() if dataset.target and not dataset.is_current()]

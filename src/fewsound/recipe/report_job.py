@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +11,9 @@ from fewsound.data.splits import TRAIN_ONLY
 from fewsound.engine.estimate import format_duration
 from fewsound.engine.job import Job, JobContext
 from fewsound.engine.provenance import provenance
-from fewsound.evaluation.results import Condition, Run
+from fewsound.evaluation.results import CLEAN, Condition, Run
 from fewsound.evaluation.summary import Summary, summarise
 from fewsound.hashing import fingerprint
-from fewsound.methods.cnn.method import CnnMethod
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.settings import read_yaml
 
@@ -24,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class MakeReport(Job):
+    """Writes the report of the `finished` runs."""
+
     kind = "report/2"
 
     def __init__(self, plan: Plan, finished: Sequence[Run]) -> None:
@@ -34,7 +34,7 @@ class MakeReport(Job):
         self.data = [line for dataset in plan.datasets.values() for line in dataset.record["summary"]]
 
     def inputs(self) -> dict[str, Any]:
-        planned = fingerprint(self.plan.runs, list(self.scorers), repr(self.published))
+        planned = fingerprint(self.plan.scored_runs, list(self.scorers), repr(self.published))
         return {"command": self.plan.options.command, "data": self.data, "runs": planned}
 
     def run(self, context: JobContext) -> None:
@@ -51,23 +51,23 @@ class MakeReport(Job):
             f"Training time, summed over jobs: {format_duration(sum(record.get('seconds', 0) for record in trained))}",
             versions + (f"; trained at commit {commits}" if commits else ""),
         ]
-        summaries = summarise(plan.runs, {run: job.read() for run, job in self.scorers.items()})
+        summaries = summarise(plan.scored_runs, {run: job.read() for run, job in self.scorers.items()})
         experiment = Experiment(
             plan.options.recipe,
             plan.options.command,
             facts,
             summaries,
-            {run: job.curve() for run, job in self.scorers.items()},
+            {run: job.curve() for run, job in self.scorers.items() if run.condition.snr == CLEAN},
             self.published,
             self._diagnosis(summaries),
         )
         Report(experiment).write(context.out)
 
     def _diagnosis(self, summaries: Mapping[Condition, Summary]) -> Diagnosis:
-        """Of the first method that has a score, with its most clips: never of one picked by its test clips."""
+        """Of the first method that has a score, with its most clips. The choice must not depend on test results."""
         from fewsound.report.diagnosis import Diagnosis
 
-        plan, scored = self.plan, [summary for summary in summaries.values() if summary.scores]
+        plan, scored = self.plan, [s for s in summaries.values() if s.scores and s.condition.snr == CLEAN]
         sizes = [s for s in scored if replace(s.condition, shots=scored[0].condition.shots) == scored[0].condition]
         *fewer, main = sorted(
             sizes, key=lambda summary: inf if summary.condition.shots == "all" else summary.condition.shots
@@ -75,14 +75,6 @@ class MakeReport(Job):
         job = plan.models[next(run for run in self.scorers if run.condition == main.condition)]
         folds = {fold for fold, _ in main.scores}
         clips = [clip if clip.fold in folds else replace(clip, fold=TRAIN_ONLY) for clip in plan.target.clips]
-        if (
-            not fewer
-            and main.condition.shots == "all"
-            and isinstance(job.method, CnnMethod)
-            and job.method.is_closed_form(job)
-        ):
-            from fewsound.evaluation.validation import ridge_trainer, with_fewer_clips
-
-            method = ridge_trainer(partial(job.method.embeddings, job), job.method.blocks)
-            fewer = with_fewer_clips(clips, main.condition, method, plan.options.seed)
+        if not fewer and main.condition.shots == "all":
+            fewer = job.method.learning_curve(job, clips)
         return Diagnosis(main, fewer, clips, lambda wrong: [rows.read()[:, 0] for rows in plan.waveforms.rows(wrong)])

@@ -4,19 +4,17 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field
 
 from fewsound.config import Config
-from fewsound.encoders.procedural.settings import CnnSettings
 from fewsound.engine.launchers.settings import SlurmSettings
 from fewsound.errors import FewsoundError
 from fewsound.files import read_text
-from fewsound.methods.dbn.settings import DnnSettings
-from fewsound.methods.envnet.settings import EnvNetSettings
+from fewsound.methods.settings import MethodSettings
 from fewsound.synthesis.generator import SynthesisSettings
 
 DEFAULTS = ("common.yaml", "cnn.yaml", "dnn.yaml", "envnet2.yaml", "slurm.yaml")
-PATHS = ("fbank", "rwcp_classes")  # keys whose values count from the folder of the file that sets them
+PATHS = ("fbank", "rwcp_classes")  # keys whose values are relative to the folder of the file that sets them
 
 
 class CorpusSettings(Config, frozen=True):
@@ -25,15 +23,13 @@ class CorpusSettings(Config, frozen=True):
     librispeech_part: str | None
 
 
-class Settings(Config, frozen=True):
+class Settings(MethodSettings, frozen=True):
+    """All the settings of a recipe."""
+
     models: tuple[str, ...] = Field(min_length=1)
-    keep_megabytes: NonNegativeFloat
     corpora: CorpusSettings
     synthesis: SynthesisSettings
     demo: SynthesisSettings
-    cnn: CnnSettings
-    dnn: DnnSettings
-    envnet2: EnvNetSettings
     slurm: SlurmSettings
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The names that --pretrain takes, and the data set behind each."""
+"""The data sets behind the options: the target, each name that --pretrain takes, and --noise."""
 
 import os
 import re
@@ -33,13 +33,14 @@ def source_names(words: Sequence[str], method: Method) -> dict[str, Path | None]
                 f"Valid pairings:\n  {method.name}: none {' '.join(method.valid_sources)}\n"
                 f"  dnn: {' '.join(known)}, or a folder of audio"
             )
-        name = "folder_" + re.sub(r"\W", "_", folder.name) if folder else word
+        name = _folder_name("folder", folder) if folder else word
         if sources.setdefault(name, folder) != folder:
             raise FewsoundError(f"--pretrain: {sources[name]} and {folder} would both be called {name}; rename one")
     return sources
 
 
 def target_dataset(options: Options, settings: Settings) -> Dataset:
+    """The labelled clips of the recipe. Refuses a work directory that another recipe has used."""
     name = options.recipe
     for draws in options.work.glob("data/*/draws"):
         if (other := draws.parent.name) != name:
@@ -67,6 +68,21 @@ def source_dataset(name: str, folder: Path | None, rate: int, target: Dataset, s
     noise = dataset(f"{name}_{rate}", "noise", None)
     noise.generate = Generate(noise.folder / "audio", PRETRAINING[name], rate, settings.synthesis, options.seed)
     return noise
+
+
+def noise_dataset(target: Dataset, settings: Settings) -> Dataset | None:
+    """The recordings of --noise. As with any source, stage 0 leaves out those that are copies of target clips."""
+    options = target.options
+    if options.noise is None:
+        return None
+    if not options.noise.is_dir():
+        raise FewsoundError(f"--noise: {options.noise} is not a folder")
+    name, corpus = _folder_name("noise", options.noise), load_corpus(options.root, "folder")
+    return _require_apart(options.noise, Dataset(name, corpus, options.noise, options, settings.corpora, target))
+
+
+def _folder_name(prefix: str, folder: Path) -> str:
+    return prefix + "_" + re.sub(r"\W", "_", folder.name)
 
 
 def _speech_root(name: str, options: Options) -> Path | None:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fewsound.evaluation.results import CLEAN
 from fewsound.files import read_text, write_bytes
-from fewsound.recipe.checks import finished_runs, print_time_estimate, require_stage
+from fewsound.recipe.checks import print_time_estimate, require_stage, scored_runs, trained_runs
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.report_job import MakeReport
 from fewsound.recipe.score import write_results
@@ -38,21 +39,29 @@ def finetune(plan: Plan) -> None:
     if plan.options.stage > 0:  # otherwise stage 0 has just saved them
         plan.save_draws()
     StageJobs(plan, 3).run()
+    for model in plan.models.values():
+        model.store_pooling()
 
 
 def score(plan: Plan) -> None:
-    scorers = {run: plan.scorers[run] for run in finished_runs(plan, 3)}
-    StageJobs(plan, 4).run([*(job.model.decode for job in scorers.values()), *scorers.values()])
-    scores = {run: scorers[run].read() for run in sorted(scorers, key=lambda run: plan.conditions.index(run.condition))}
+    """Stage 4. Clean runs come first in the tables, then those at each noise level."""
+    trained = sorted(trained_runs(plan), key=lambda run: plan.conditions.index(run.condition))
+    scorers = {run.at(snr): plan.scorers[run.at(snr)] for snr in plan.noise_levels for run in trained}
+    decodes = [decode for run in trained for decode in plan.models[run].decodes.values()]
+    for run in trained:
+        plan.models[run].store_pooling()
+    StageJobs(plan, 4).run([*decodes, *scorers.values()])
+    scores = {run: job.read() for run, job in scorers.items()}
     baseline = {run: scores.pop(run) for run in list(scores) if run.condition == run.condition.baseline}
     write_results(plan.exp / "baseline.csv", baseline)
     write_results(plan.exp / "results.csv", scores)
     for run, result in scores.items():
-        print(f"%CER {result.cer:.2f} [ {result.errors} / {len(result.labels)} ] {_shown(scorers[run].folder.parent)}")
+        folder = scorers[run].folder.parent if run.condition.snr == CLEAN else scorers[run].folder
+        print(f"%CER {result.cer:.2f} [ {result.errors} / {len(result.labels)} ] {_shown(folder)}")
 
 
 def report(plan: Plan) -> None:
-    job = MakeReport(plan, finished_runs(plan, 4))
+    job = MakeReport(plan, scored_runs(plan))
     if job.state() != "done":
         job.execute()
     for name in ("RESULTS.md", "report.html"):

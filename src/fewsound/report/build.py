@@ -62,7 +62,7 @@ class Report:
             papers.depth_by_width(summaries, published),
             papers.transfer(summaries, published),
             figures.frozen_layers(summaries, published),
-            figures.training_curves(experiment.curves),
+            figures.training_curves(experiment.curves, published),
         ]
         self.of_papers: list[Table | Picture] = list(filter(None, of_papers))
         self.comparisons = [*self.of_papers, self.learning_curve if curve else None]

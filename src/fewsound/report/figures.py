@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fewsound.evaluation.results import Condition, Run
+from fewsound.evaluation.results import CLEAN, Condition, Run
 from fewsound.report.blocks import Picture
-from fewsound.report.papers import Published, freeze_sweeps, look_up
+from fewsound.report.papers import Published, cited, freeze_sweeps, look_up
 from fewsound.report.tables import Summaries
 
 MOST_POINTS = 100
@@ -41,8 +41,8 @@ def picture(name: str, title: str, figure: Figure, note: str = "") -> Picture:
 
 
 def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
-    """Figure 3 of Lim et al., a panel for each source."""
-    sweeps = {condition: sweep for condition, sweep in freeze_sweeps(summaries).items() if len(sweep) > 1}
+    """Figure 3 of Lim et al., on clean clips, with a panel for each source."""
+    sweeps = {c: sweep for c, sweep in freeze_sweeps(summaries).items() if len(sweep) > 1 and c.snr == CLEAN}
     sources = list(dict.fromkeys(condition.pretrain for condition in sweeps))
     if not sources:
         return None
@@ -57,12 +57,13 @@ def frozen_layers(summaries: Summaries, published: Published) -> Picture | None:
                 best := look_up(published, "table3", condition.layers, condition.pretrain, condition.units)
             ):
                 axes.axhline(best, color=line.get_color(), linestyle=":", label=f"{condition.size}, published best")
-    return picture("frozen_layers", "CER by frozen layers (Figure 3 of Lim et al.)", figure)
+    title = "CER by frozen layers" + cited(published, "table3", "Figure 3 of Lim et al.")
+    return picture("frozen_layers", title, figure)
 
 
-def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture | None:
+def training_curves(curves: Mapping[Run, Sequence[float]], published: Published) -> Picture | None:
     """Figure 3 of Inoue and Goto: training accuracy, averaged over runs, for the least frozen conditions."""
-    curves = {run: curve for run, curve in curves.items() if curve}  # a closed form has none
+    curves = {run: curve for run, curve in curves.items() if curve}  # a model fitted in closed form has none
     if not curves:
         return None
     least = min(run.condition.frozen for run in curves)
@@ -77,5 +78,6 @@ def training_curves(curves: Mapping[Run, Sequence[float]]) -> Picture | None:
             mean = np.nanmean(list(zip_longest(*runs, fillvalue=np.nan)), axis=1)
             bins = np.array_split(np.arange(len(mean)), min(len(mean), MOST_POINTS))
             axes.plot([epochs.mean() + 1 for epochs in bins], [mean[epochs].mean() for epochs in bins], label=source)
-    cited = " (Figure 3 of Inoue and Goto)" if any("envnet" in condition.model for condition in methods) else ""
-    return picture("training_curves", f"Training curves{cited}", figure)
+    has_envnet = any("envnet" in condition.model for condition in methods)
+    reference = cited(published, "table1", "Figure 3 of Inoue and Goto") if has_envnet else ""
+    return picture("training_curves", f"Training curves{reference}", figure)

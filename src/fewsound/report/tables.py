@@ -1,22 +1,26 @@
 """The tables that every experiment has."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from fewsound.evaluation.results import Condition
+from fewsound.evaluation.results import CLEAN, Condition
 from fewsound.evaluation.summary import Summary, change_from
 from fewsound.report.blocks import Table, interval, marked
 
 Summaries = Mapping[Condition, Summary]
 
+NOISE_COLUMN = "test clips"
+
+
+def has_noise(conditions: Iterable[Condition]) -> bool:
+    """Whether a table of these conditions needs a column for the noise level."""
+    return any(condition.snr != CLEAN for condition in conditions)
+
 
 def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
     """Names that leave out what all the conditions have in common."""
-    parts = {
-        condition: (condition.network, condition.pretrain, f"freeze {condition.freeze}", f"shots {condition.shots}")
-        for condition in conditions
-    }
+    parts = {c: (c.network, c.pretrain, f"freeze {c.freeze}", f"shots {c.shots}", c.noise_level) for c in conditions}
     varies = [len(set(column)) > 1 for column in zip(*parts.values(), strict=True)]
     return {
         condition: ", ".join(part for part, shown in zip(words, varies, strict=True) if shown) or condition.pretrain
@@ -25,7 +29,9 @@ def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
 
 
 def error_rates(summaries: Summaries) -> Table:
+    """A row for each condition, with its paired changes from no pre-training and from the baseline."""
     rows: list[list[str | int]] = []
+    noisy = has_noise(summaries)
     for condition, summary in summaries.items():
         changes = (
             change_from(other, summary, summaries)
@@ -37,10 +43,11 @@ def error_rates(summaries: Summaries) -> Table:
             condition.pretrain,
             condition.freeze,
             condition.shots,
+            *[condition.noise_level] * noisy,
             len(summary.scores),
         ]
         rows.append([*method, marked(summary), interval(summary.cer), *paired])
-    header = ["model", "pretrain", "freeze", "shots", "runs", "CER %", "95% interval"]
+    header = ["model", "pretrain", "freeze", "shots", *[NOISE_COLUMN] * noisy, "runs", "CER %", "95% interval"]
     note = (
         "The baseline is a random forest on MFCC statistics. "
         "Changes are in points, paired on the same draws and test clips; below 0 is better."
@@ -49,6 +56,7 @@ def error_rates(summaries: Summaries) -> Table:
 
 
 def per_class(summaries: Summaries) -> Table:
+    """A row for each class, and a column for each condition."""
     clips: Counter[tuple[Condition, str]] = Counter()
     for condition, summary in summaries.items():
         for (label, _), count in summary.answers.items():

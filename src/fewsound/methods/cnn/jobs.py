@@ -23,6 +23,8 @@ from fewsound.methods.base import write_history
 if TYPE_CHECKING:
     import torch
 
+    from fewsound import audio
+    from fewsound.data.clip import Clip
     from fewsound.encoders.embedding import Embedding
     from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
 
@@ -31,9 +33,9 @@ EMBEDDINGS = "embeddings.safetensors"
 
 @dataclass(eq=False)
 class TrainEncoder(Job):
-    """Learns from procedural sound alone."""
+    """Trains a new encoder on procedural sound alone."""
 
-    stage, kind, shareable = 2, "encoder/1", True
+    kind, shareable = "encoder/1", True
 
     folder: Path
     shape: EncoderShape
@@ -63,20 +65,25 @@ class TrainEncoder(Job):
         trainer.network.save(context.out)
 
     def workload(self) -> Workload:
+        return self.process_workload(1)
+
+    def process_workload(self, processes: int) -> Workload:
+        batch = self.settings.batch // processes
+
         def make_step(device: torch.device) -> tuple[Callable[[], object], int]:
-            batch = self.settings.batch
-            trainer = self._trainer(self.settings.model_copy(update={"pool": batch, "chunk": batch}), device)
+            one_batch = self.settings.divided(processes).model_copy(update={"pool": batch, "chunk": batch})
+            trainer = self._trainer(one_batch, device)
             trainer.scenes.advance(0)
             return trainer.step, 1
 
-        return Workload((self.shape, self.settings.batch), self.settings.steps, make_step)
+        return Workload((self.shape, batch), self.settings.steps, make_step)
 
 
 @dataclass(eq=False)
 class CopyEncoder(Job):
-    """Takes a finished encoder into the work directory."""
+    """Copies a finished encoder into the work directory."""
 
-    stage, kind, light = 2, "encoder-copy/1", True
+    kind, light = "encoder-copy/1", True
 
     folder: Path
     source: Path
@@ -94,7 +101,7 @@ class CopyEncoder(Job):
 class Embed(Job):
     """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
 
-    stage, kind = 2, "embed/1"
+    kind = "embed/1"
 
     folder: Path
     needs: Sequence[Job] = field()
@@ -106,12 +113,20 @@ class Embed(Job):
     def run(self, context: JobContext) -> None:
         import torch
 
+        from fewsound.backend.torch_setup import full_precision
         from fewsound.backend.weights import save_weights
         from fewsound.encoders.procedural.encoder import ProceduralEncoder
         from fewsound.encoders.variants import embed_variants
 
         encoder = ProceduralEncoder.load(self.needs[0].folder).to(context.device)
-        vectors = list(self.shard.analysed(lambda _, samples: embed_variants(encoder, samples, encoder.rate).packed()))
+
+        def embed(clip: Clip, samples: audio.Samples) -> torch.Tensor:
+            if self.shard.noise:  # such clips are only tested, so they need no augmented variants
+                return encoder.embed(samples, encoder.rate).packed()[None]
+            return embed_variants(encoder, samples, encoder.rate).packed()
+
+        with full_precision():
+            vectors = list(self.shard.analysed(embed))
         save_weights(context.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
 
     def read(self) -> dict[str, Embedding]:

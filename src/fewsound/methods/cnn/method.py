@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from fewsound import limits
 from fewsound.data.clip import Clip, class_numbers
 from fewsound.data.splits import Draw
 from fewsound.encoders.procedural.settings import (
@@ -17,12 +18,11 @@ from fewsound.encoders.procedural.settings import (
 from fewsound.engine.job import Job, JobContext, Workload
 from fewsound.errors import FewsoundError
 from fewsound.evaluation.results import Condition, Run
-from fewsound.features.feature_set import FeatureSet
+from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
 from fewsound.hashing import fingerprint
 from fewsound.methods.base import FineTune, History, Method, write_history
 from fewsound.methods.cnn.jobs import CopyEncoder, Embed, TrainEncoder
-from fewsound.recipe.options import Options
-from fewsound.recipe.settings import Settings
+from fewsound.methods.settings import MethodOptions, MethodSettings
 from fewsound.synthesis.procedural.listening import PROCEDURAL
 
 if TYPE_CHECKING:
@@ -31,23 +31,26 @@ if TYPE_CHECKING:
     from fewsound import audio
     from fewsound.encoders.base import Encoder
     from fewsound.encoders.embedding import Block, Embedding
+    from fewsound.evaluation.summary import Summary
     from fewsound.model.encoder_model import EncoderModel
 
 
 class CnnMethod(Method):
+    """The default method. With all stages frozen, a run only fits a head to embeddings that stage 2 has cached."""
+
     valid_sources, reads_source, freeze = (PROCEDURAL.name,), False, "all"
     sources, pooling = valid_sources, "mean"
 
-    def __init__(self, name: str, options: Options, settings: Settings) -> None:
+    def __init__(self, name: str, options: MethodOptions, settings: MethodSettings) -> None:
         super().__init__(name, options, settings)
-        self.conf, folder = settings.cnn, options.work / "exp" / "pretrain" / f"cnn_{PROCEDURAL.name}"
+        self.conf, folder = settings.cnn, options.pretrain_dir / f"cnn_{PROCEDURAL.name}"
         self.encoder: Job
         if options.encoder == "retrain":
             self.description, size = EncoderDescription(shape=self.conf.shape), "retrained"
             self.encoder = TrainEncoder(folder / size, self.conf.shape, self.conf.pretrain, options.seed)
             self.conf.pretrain.divided(options.nproc)
         else:
-            default = Settings.load(options.root, options.recipe, None).cnn if options.config else self.conf
+            default = options.defaults.cnn
             if (self.conf.shape, self.conf.pretrain) != (default.shape, default.pretrain):
                 raise FewsoundError(
                     "cnn.shape and cnn.pretrain are the settings of a new encoder: add --encoder retrain"
@@ -56,8 +59,16 @@ class CnnMethod(Method):
             self.description, self.encoder = EncoderDescription.read(given), CopyEncoder(folder / size, given)
         self.shape, self.front_end = self.description.shape, self.description.front_end
         self.sizes = [(size, CNN_STAGES, self.shape.channels[-1])]
-        self._embeds: list[Embed] = []
-        self._embedded: dict[str, Embedding] = {}
+        self._embed_jobs: dict[FeatureSet, list[Embed]] = {}
+        self._embeddings: dict[FeatureSet, dict[str, Embedding]] = {}
+
+    @classmethod
+    def refuse_options(cls, options: MethodOptions) -> None:
+        if options.encoder != "shipped":
+            raise FewsoundError("--encoder belongs to the cnn: add --pretrain procedural")
+
+    def check_size(self, clips: int) -> None:
+        limits.require_cnn_clips(clips)
 
     @cached_property
     def pretrained(self) -> Encoder:
@@ -79,25 +90,41 @@ class CnnMethod(Method):
         return self.encoder.shareable and condition.pretrain != "none"
 
     def caches(self, job: FineTune) -> Sequence[Embed]:
-        """The embeddings by the pre-trained encoder, for each run that starts from it."""
+        """The pre-trained encoder's embeddings, if the run starts from it. A tuned one embeds noisy clips itself."""
         if not job.needs:
             return []
-        if not self._embeds:
-            folder = self.encoder.folder.with_name(f"{self.encoder.folder.name}_embeddings")
-            self._embeds = [Embed(folder / shard.folder.name, [self.encoder], shard) for shard in job.features.shards]
-        return self._embeds
+        noisy = job.noisy_features if self.is_closed_form(job) else ()
+        return [embed for features in (job.features, *noisy) for embed in self._embed(features)]
+
+    def _embed(self, features: FeatureSet) -> list[Embed]:
+        if features not in self._embed_jobs:
+            level = f"_{features.level}" if isinstance(features, NoisyFeatureSet) else ""
+            folder = self.encoder.folder.with_name(f"{self.encoder.folder.name}_embeddings{level}")
+            self._embed_jobs[features] = [Embed(folder / s.folder.name, [self.encoder], s) for s in features.shards]
+        return self._embed_jobs[features]
 
     def is_closed_form(self, job: FineTune) -> bool:
         """Whether the run needs nothing but the cached embeddings."""
         return bool(job.needs) and job.trial.condition.frozen == CNN_STAGES
 
-    def embeddings(self, job: FineTune, clips: Sequence[Clip]) -> Embedding:
-        """The cached embeddings [clips, variants]."""
+    def uses_gpu(self, job: FineTune) -> bool:
+        return not self.is_closed_form(job)
+
+    def embeddings(self, features: FeatureSet, clips: Sequence[Clip]) -> Embedding:
+        """The cached embeddings [clips, variants]. A worker reads each file once."""
         from fewsound.encoders.embedding import Embedding
 
-        if not self._embedded:
-            self._embedded = {key: vector for cache in self.caches(job) for key, vector in cache.read().items()}
-        return Embedding.stack([self._embedded[clip.id] for clip in clips])
+        if features not in self._embeddings:
+            self._embeddings[features] = {key: row for job in self._embed(features) for key, row in job.read().items()}
+        return Embedding.stack([self._embeddings[features][clip.id] for clip in clips])
+
+    def learning_curve(self, job: FineTune, clips: Sequence[Clip]) -> list[Summary]:
+        from fewsound.evaluation.validation import ridge_trainer, with_fewer_clips
+
+        if not self.is_closed_form(job):
+            return []
+        trainer = ridge_trainer(partial(self.embeddings, job.features), self.blocks)
+        return with_fewer_clips(clips, job.trial.condition, trainer, self.options.seed)
 
     def settings(self, job: FineTune) -> dict[str, Any]:
         tuning = self.conf.finetune if job.trial.condition.frozen < CNN_STAGES else None
@@ -110,7 +137,7 @@ class CnnMethod(Method):
 
         clips, history = job.draw.train, History()
         if self.is_closed_form(job):
-            head = Ridge(self.embeddings(job, clips), clips, self.blocks).fit()
+            head = Ridge(self.embeddings(job.features, clips), clips, self.blocks).fit()
             model = EncoderModel(self.pretrained, head, job.draw.classes)
             write_folder(context.out, model.description(), model.files(self.encoder.folder / ENCODER_WEIGHTS))
         else:
@@ -118,24 +145,26 @@ class CnnMethod(Method):
             model.save(context.out)
         write_history(context.out, history)
 
-    def posteriors(self, job: FineTune, clips: Sequence[Clip], context: JobContext) -> list[list[float]]:
+    def posteriors(
+        self, job: FineTune, features: FeatureSet, clips: Sequence[Clip], context: JobContext
+    ) -> list[list[float]]:
         from fewsound.encoders.embedding import Embedding
         from fewsound.model.encoder_model import EncoderModel, stored_classifier
         from fewsound.model.folder import read_folder
 
         if self.is_closed_form(job):
-            head, embeddings = read_folder(job.folder, stored_classifier), self.embeddings(job, clips)[:, 0]
+            head, embeddings = read_folder(job.folder, stored_classifier), self.embeddings(features, clips)[:, 0]
         else:
             model = EncoderModel.load(job.folder)
             head, encoder = model.classifier, model.encoder.to(context.device)
-            embeddings = Embedding.stack([encoder.embed(sound, encoder.rate) for sound in _sounds(job, clips)])
+            embeddings = Embedding.stack([encoder.embed(sound, encoder.rate) for sound in _sounds(features, clips)])
         return head(embeddings).softmax(1).tolist()
 
     def _tune(self, job: FineTune, context: JobContext) -> tuple[EncoderModel, History]:
         """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
         import torch
 
-        from fewsound.backend.torch_setup import seeded
+        from fewsound.backend.torch_setup import full_precision, seeded
         from fewsound.encoders.embedding import Embedding
         from fewsound.encoders.procedural.encoder import ProceduralEncoder
         from fewsound.encoders.procedural.network import ConvNetwork
@@ -145,8 +174,10 @@ class CnnMethod(Method):
         from fewsound.model.encoder_model import EncoderModel
 
         clips, frozen, history = job.draw.train, job.trial.condition.frozen, []
-        sounds, tuned = _sounds(job, clips), frozen < CNN_STAGES
-        choice = Ridge(self.embeddings(job, clips), clips, self.blocks).choose() if job.needs and tuned else None
+        sounds, tuned = _sounds(job.features, clips), frozen < CNN_STAGES
+        choice = (
+            Ridge(self.embeddings(job.features, clips), clips, self.blocks).choose() if job.needs and tuned else None
+        )
         with seeded(job.seed, "weights"):
             network = ConvNetwork.load(self.encoder.folder) if job.needs else ConvNetwork(self.description).eval()
             network.to(context.device)
@@ -156,7 +187,8 @@ class CnnMethod(Method):
                 history = tuner.train(job.seed)
         network.load_state_dict(network.stored())  # rounded as the model folder will hold them
         encoder = ProceduralEncoder(network).to(context.device)
-        variants = Embedding.stack([embed_variants(encoder, sound, encoder.rate) for sound in sounds])
+        with full_precision():
+            variants = Embedding.stack([embed_variants(encoder, sound, encoder.rate) for sound in sounds])
         return EncoderModel(encoder, Ridge(variants, clips, self.blocks).fit(choice), job.draw.classes), history
 
     def workload(self, job: FineTune) -> Workload | None:
@@ -175,5 +207,5 @@ class CnnMethod(Method):
         return Workload((self.shape, frozen), settings.steps, make_step) if frozen < CNN_STAGES else None
 
 
-def _sounds(job: FineTune, clips: Sequence[Clip]) -> list[audio.Samples]:
-    return [rows.whole().read()[:, 0] for rows in job.features.rows(clips)]
+def _sounds(features: FeatureSet, clips: Sequence[Clip]) -> list[audio.Samples]:
+    return [rows.whole().read()[:, 0] for rows in features.rows(clips)]

@@ -1,4 +1,4 @@
-"""--model dnn: a deep belief network, one job a layer, then fine-tuning."""
+"""--model dnn: a deep belief network, pre-trained in one job for each layer, then fine-tuned."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fewsound.data.clip import Clip, class_numbers
 from fewsound.data.splits import Draw
 from fewsound.engine.job import Job, JobContext, Workload
+from fewsound.errors import FewsoundError
 from fewsound.evaluation.results import Run
 from fewsound.features import cmvn
 from fewsound.features.feature_set import FeatureSet
@@ -19,8 +20,7 @@ from fewsound.features.options import FbankOptions
 from fewsound.hashing import derive_seed
 from fewsound.methods.base import FineTune, History, Method, write_history
 from fewsound.methods.dbn.settings import DnnShape, FrameSampling
-from fewsound.recipe.options import Options
-from fewsound.recipe.settings import Settings
+from fewsound.methods.settings import MethodOptions, MethodSettings
 
 if TYPE_CHECKING:
     import torch
@@ -30,15 +30,26 @@ if TYPE_CHECKING:
 
 
 class DnnMethod(Method):
+    """The method of Lim, Kim and Kim."""
+
     front_end: FbankOptions
 
-    def __init__(self, name: str, options: Options, settings: Settings) -> None:
+    def __init__(self, name: str, options: MethodOptions, settings: MethodSettings) -> None:
         super().__init__(name, options, settings)
         conf = self.conf = settings.dnn
         self.front_end = FbankOptions.read(conf.fbank)
         self.sources, self.pooling, self.valid_share = conf.sources, conf.pooling, conf.valid_share
         grid = product(options.layers or [conf.layers], options.units or [conf.units])
         self.sizes = [(f"{layers}x{units}", layers, units) for layers, units in grid]
+
+    @classmethod
+    def implied_by(cls, options: MethodOptions) -> bool:
+        return bool(options.layers or options.units)
+
+    @classmethod
+    def refuse_options(cls, options: MethodOptions) -> None:
+        if cls.implied_by(options):
+            raise FewsoundError("--layers and --units size the dnn; other networks take their size from --config")
 
     def shape(self, layers: int, units: int) -> DnnShape:
         return DnnShape(bands=self.front_end.columns, context=self.conf.context, layers=layers, units=units)
@@ -91,6 +102,7 @@ class DnnMethod(Method):
         sampling: FrameSampling,
         device: torch.device,
     ) -> FrameStream:
+        """The clips' spliced frames, normalised with `stats`."""
         from fewsound.features.frames import FrameStream
 
         normalisation = cmvn.mean_and_scale(stats)
@@ -99,6 +111,7 @@ class DnnMethod(Method):
         )
 
     def frames(self, clips: Sequence[Clip]) -> int:
+        """About how many frames the clips have."""
         return int(sum(clip.seconds for clip in clips) * 1000 / self.front_end.frame_shift)
 
     def workload(self, job: FineTune) -> Workload:
@@ -123,7 +136,7 @@ class DnnMethod(Method):
 
 @dataclass(eq=False)
 class RbmLayer(Job):
-    """Stage 2: the RBM on top of those in `needs`. It hears all of `source`, or the training side of `own`."""
+    """Stage 2: the RBM on top of those in `needs`. It trains on all of `source`, or on the training clips of `own`."""
 
     kind = "rbm/1"
 
@@ -178,6 +191,7 @@ class RbmLayer(Job):
 
 
 def _stack(jobs: Sequence[Job], device: torch.device) -> list[Layer]:
+    """The layers that finished RbmLayer jobs have trained."""
     from fewsound.backend.weights import load_weights
 
     rbms = [load_weights(job.folder) for job in jobs]

@@ -44,7 +44,7 @@ class BetweenClassTrainer:
         self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.dtype == torch.float16)
 
     def step(self, size: int) -> Tensor:
-        """Train on one batch, which a team shares; return its summed loss and the count of right answers."""
+        """Train on one batch, shared by all processes; return its summed loss and the count of right answers."""
         network, settings = self.network, self.settings
         part = math.ceil(size / distributed.size())
         inputs, targets = self.sampler.batch(part, network.output.out_features, settings.stretch, settings.gain_db)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +18,7 @@ from fewsound.features.options import Waveform
 from fewsound.hashing import derive_seed, fingerprint
 from fewsound.methods.base import FineTune, History, Method, write_history
 from fewsound.methods.envnet.settings import ENVNET_HIDDEN_LAYERS, BetweenClassSettings
-from fewsound.recipe.options import Options
-from fewsound.recipe.settings import Settings
+from fewsound.methods.settings import MethodOptions, MethodSettings
 from fewsound.synthesis.sources import PRETRAINING
 
 if TYPE_CHECKING:
@@ -31,10 +31,12 @@ CPU_TIMING_BATCH = 16
 
 
 class EnvNetMethod(Method):
+    """The method of Inoue and Goto."""
+
     valid_sources = tuple(PRETRAINING)
     front_end: Waveform
 
-    def __init__(self, name: str, options: Options, settings: Settings) -> None:
+    def __init__(self, name: str, options: MethodOptions, settings: MethodSettings) -> None:
         super().__init__(name, options, settings)
         conf = self.conf = settings.envnet2
         self.front_end = Waveform(sample_frequency=conf.sample_rate)
@@ -103,8 +105,9 @@ class EnvNetMethod(Method):
     def workload(self, job: FineTune) -> Workload:
         return self.training_load(len(job.draw.train), self.conf.finetune, job.trial.condition.frozen)
 
-    def training_load(self, clips: int, settings: BetweenClassSettings, frozen: int) -> Workload:
-        batch = min(clips, settings.batch)
+    def training_load(self, clips: int, settings: BetweenClassSettings, frozen: int, processes: int = 1) -> Workload:
+        """The work of one of `processes`, which divide each batch among them."""
+        batch = math.ceil(min(clips, settings.batch) / processes)
 
         def make_step(device: torch.device) -> tuple[Callable[[], object], int]:
             import torch
@@ -116,7 +119,7 @@ class EnvNetMethod(Method):
             trainer = self._trainer(EnvNet(self.shape, 2).to(device), sounds, [0, 1], settings, frozen)
             return partial(trainer.step, size), size
 
-        return Workload((self.shape, frozen, batch), clips * settings.epochs, make_step)
+        return Workload((self.shape, frozen, batch), clips * settings.epochs // processes, make_step)
 
 
 @dataclass(eq=False)
@@ -148,4 +151,7 @@ class Pretrain(Job):
         write_history(context.out, history)
 
     def workload(self) -> Workload:
-        return self.method.training_load(len(self.source.dataset.clips), self.method.conf.pretrain, 0)
+        return self.process_workload(1)
+
+    def process_workload(self, processes: int) -> Workload:
+        return self.method.training_load(len(self.source.dataset.clips), self.method.conf.pretrain, 0, processes)

@@ -32,7 +32,7 @@ def a_weighting(hertz: Tensor) -> Tensor:
 
 
 def mix(first: Tensor, second: Tensor, ratio: Tensor, level_difference: Tensor) -> Tensor:
-    """Mix two batches so that they are heard in the proportion ratio : 1 - ratio."""
+    """Mix two batches so that their loudness is in the proportion ratio : 1 - ratio."""
     p = (ratio / (ratio + 10 ** (level_difference / 20) * (1 - ratio)))[:, None]
     norm = torch.hypot(p, 1 - p)
     return (first * (p / norm)).addcmul_(second, (1 - p) / norm)
