@@ -3,7 +3,7 @@ cnn:
   shape:
     bands: 96                         # mel bands at 16 kHz, every 10 ms
     frame_length: 32                  # ms
-    range_db: 70                      # heard below a clip's peak
+    range_db: 70                      # dynamic range kept below a clip's peak
     channels: [16, 32, 96, 160, 384]  # of the five stages
     depths: [0, 1, 2, 2, 2]           # residual convolutions in each
   pretrain:

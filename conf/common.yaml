@@ -7,7 +7,7 @@ models: [cnn]
 keep_megabytes: 16
 
 corpora:
-  rwcp_classes: rwcp_classes.txt  # a path counts from the file that sets it
+  rwcp_classes: rwcp_classes.txt  # a path is relative to the file that sets it
   wsj_set: si284                  # or si84
   librispeech_part: null          # such as train-clean-100; null takes the train parts found, or fetches train-clean-5
 

@@ -58,7 +58,7 @@ def server(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_rehearsal(monkeypatch):
+def quick_time_estimate(monkeypatch):
     """Stages that run in this process take their time estimate from the fewest steps."""
     monkeypatch.setattr("fewsound.engine.estimate.TIMING_SECONDS", 0)
 

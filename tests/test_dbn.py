@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from fewsound.methods.dbn.backprop import Backprop
 from fewsound.methods.dbn.network import Dnn
 from fewsound.methods.dbn.newbob import next_rate
-from fewsound.methods.dbn.rbm import Rbm, coin_flips
+from fewsound.methods.dbn.rbm import Rbm, sample_bernoulli
 from fewsound.methods.dbn.settings import DnnShape
 
 CPU = torch.device("cpu")
@@ -79,7 +79,7 @@ def test_the_fused_update_equals_cd1_written_plainly(gaussian):
     for _ in range(3):
         weight, hidden_bias, visible_bias = parameters
         positive = (data @ weight.T + hidden_bias).sigmoid()
-        sample = coin_flips(positive.T, generator).T
+        sample = sample_bernoulli(positive.T, generator).T
         again = sample @ weight + visible_bias
         again = again if gaussian else again.sigmoid()
         negative = (again @ weight.T + hidden_bias).sigmoid()
@@ -91,9 +91,9 @@ def test_the_fused_update_equals_cd1_written_plainly(gaussian):
     torch.testing.assert_close(rbm.parameters, parameters)
 
 
-def test_coins_fall_as_their_chances_say(device):
+def test_bernoulli_samples_have_their_probabilities(device):
     chances = torch.tensor([0, 0.001, 0.3, 0.999, 1], device=device)
-    flips = coin_flips(chances[:, None].expand(5, 200_001), torch.Generator(device).manual_seed(0))
+    flips = sample_bernoulli(chances[:, None].expand(5, 200_001), torch.Generator(device).manual_seed(0))
     assert ((flips.mean(1) - chances).abs() <= 4 * (chances * (1 - chances) / 200_001).sqrt()).all()
 
 

@@ -23,6 +23,8 @@ from helpers import (
 
 from fewsound.encoders.procedural.network import ConvNetwork
 
+pytestmark = pytest.mark.slow
+
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1", "--local-addr=127.0.0.1"]
 
@@ -34,7 +36,7 @@ def torchrun(*words):
     return done.stderr
 
 
-def test_a_team_takes_the_steps_of_one_process_with_the_whole_batch(tmp_path):
+def test_two_processes_take_the_steps_of_one_process_with_the_whole_batch(tmp_path):
     import distributed_steps
 
     torchrun(ROOT / "tests/distributed_steps.py", tmp_path)
@@ -63,7 +65,7 @@ def arguments(tmp_path):
     return given
 
 
-def test_a_killed_team_ends_and_resumes_to_the_same_weights(arguments, tmp_path):
+def test_killed_processes_end_and_resume_to_the_same_weights(arguments, tmp_path):
     words, whole, work = [*arguments(epochs=250), "--stop-stage", 4], tmp_path / "whole", tmp_path / "killed"
     run_sh(*words, "--work", whole)
     with started(*words, "--work", work) as run:
@@ -75,5 +77,5 @@ def test_a_killed_team_ends_and_resumes_to_the_same_weights(arguments, tmp_path)
     assert (weights(work), results(work)) == (weights(whole), results(whole))
 
 
-def test_a_teams_failure_is_named(arguments, tmp_path):
+def test_a_failure_under_torchrun_is_named(arguments, tmp_path):
     assert "color5: training diverged" in run_sh(*arguments(rate=1e30), "--work", tmp_path / "work", ok=False)

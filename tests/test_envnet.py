@@ -35,6 +35,7 @@ def test_the_full_network_has_the_published_shapes_and_size():
 
 
 @pytest.mark.parametrize("se", [None, 16])
+@pytest.mark.slow
 def test_the_full_network_learns_a_small_batch(se, device):
     with seeded(0):
         network = EnvNet(changed(FULL, se_reduction=se), 4).to(device)

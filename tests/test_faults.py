@@ -34,6 +34,7 @@ from fewsound.backend.weights import save_weights
 from fewsound.cli import main
 
 
+@pytest.mark.slow
 def test_the_demo_ends_the_same_wherever_it_is_killed(tmp_path):
     longer = {"finetune": {"min_steps": 900, "hold_epochs": 20, "max_epochs": 6}}
     config = write_config(
@@ -46,6 +47,7 @@ def test_the_demo_ends_the_same_wherever_it_is_killed(tmp_path):
 @pytest.mark.parametrize(
     ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.kill, signal.SIGKILL)]
 )
+@pytest.mark.slow
 def test_a_stopped_run_leaves_no_process_and_earlier_results_intact(experiment, tmp_path, send, number):
     experiment(pretrain="none")
     work, before = experiment.work, (results(experiment.work), weights(experiment.work))
@@ -68,6 +70,7 @@ def small_files(size):
     return partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))
 
 
+@pytest.mark.slow
 def test_a_failing_disk_is_named_and_costs_no_earlier_result(experiment, tmp_path):
     experiment(pretrain="none", folds=1)
     before = results(experiment.work)
@@ -79,6 +82,7 @@ def test_a_failing_disk_is_named_and_costs_no_earlier_result(experiment, tmp_pat
     assert len(results(experiment.work)) == 3
 
 
+@pytest.mark.slow
 def test_a_model_survives_a_replacement_that_cannot_be_written(command, tmp_path):
     command(*(train := ["train", knock_corpus(tmp_path / "clips"), "--out", tmp_path / "model"]))
     before = {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()}
@@ -124,7 +128,7 @@ def test_a_damaged_checkpoint_is_ignored(tmp_path, damage, caplog):
 def test_a_model_with_one_changed_weight_is_refused(command, tmp_path):
     command("train", knock_corpus(tmp_path / "clips"), "--out", tmp_path / "model")
     zero_the_middle(tmp_path / "model/weights.safetensors")
-    assert "checksum differs" in command("classify", tmp_path / "model", tmp_path / "clips", fails=True)
+    assert "weights.safetensors is damaged" in command("classify", tmp_path / "model", tmp_path / "clips", fails=True)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
 """The shell scripts, run as a user runs them."""
 
 import os
+import shlex
 import subprocess
 import sys
 
 import pytest
 from helpers import ROOT, kaldi_launcher, results, run_sh, tone_corpus, weights, write_config
+
+from fewsound.engine.run_lock import locked
+from fewsound.recipe.options import Options
 
 
 def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
@@ -68,6 +72,7 @@ def test_a_missing_licensed_corpus_is_reported_before_anything_is_downloaded(tmp
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_kaldi_launcher_gives_the_local_results(tmp_path):
     kaldi_launcher(tmp_path)
     common = ["--data", tone_corpus(tmp_path / "clips"), "--config", write_config(tmp_path / "tiny.yaml")]
@@ -85,6 +90,41 @@ def test_a_cluster_launcher_gets_its_options_and_no_name_that_a_shell_would_run(
     common = ["--data", tone_corpus(tmp_path / "clips"), "--cmd", f"{launcher} --mem 2G"]
     assert "| no queue for --mem 2G JOB=1:1 log/" in run_sh(*common, "--work", tmp_path / "work", ok=False)
     assert "to a shell unquoted" in run_sh(*common, "--work", tmp_path / "$(true)", ok=False)
+
+
+def step(name, *arguments):
+    command = [sys.executable, ROOT / "steps" / f"{name}.py", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_steps_have_the_options_and_defaults_of_run_sh():
+    script = (ROOT / "run.sh").read_text()
+    defaults = dict(word.split("=") for word in shlex.split(script.split("from conf/.\n")[1].split("options=(")[0]))
+    assert defaults.keys() == Options.model_fields.keys() - {"root"}
+    assert Options.parse(defaults | {"root": ROOT, "cmd": "local"}, "run.sh") == Options.parse({"root": ROOT}, "steps")
+    assert all(f"--{name.replace('_', '-')}" in script for name in defaults.keys() - {"recipe"})
+
+
+def test_a_step_runs_alone_with_its_own_help_and_lock(tmp_path):
+    assert "Stage 1: compute the features" in step("make_features", "--help").stdout
+    assert "Did you mean '--shots'" in step("score", "--shot", 1).stderr
+    arguments = ["--data", tone_corpus(tmp_path / "clips"), "--work", tmp_path / "work", "--skip-bad"]
+    assert "run from --stage 0" in step("make_features", *arguments).stderr
+    assert "found 27 clips" in step("prepare_data", *arguments).stdout
+    with locked(tmp_path / "work/exp"):
+        assert "another run is using" in step("make_features", *arguments).stderr
+
+
+@pytest.mark.slow
+def test_the_steps_one_by_one_give_the_results_of_run_sh(tmp_path):
+    common = ["--data", tone_corpus(tmp_path / "clips"), "--config", write_config(tmp_path / "tiny.yaml")]
+    common += ["--pretrain", "self", "--folds", 1, "--device", "cpu", "--nj", 1]
+    run_sh(*common, "--work", tmp_path / "whole", "--stop-stage", 4)
+    for name in ("prepare_data", "make_features", "pretrain", "finetune", "score", "report"):
+        done = step(name, *common, "--work", tmp_path / "steps")
+        assert done.returncode == 0, done.stderr
+    assert weights(tmp_path / "steps") == weights(tmp_path / "whole")
+    assert results(tmp_path / "steps") == results(tmp_path / "whole")
 
 
 def test_help_imports_no_large_library():

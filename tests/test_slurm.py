@@ -13,6 +13,8 @@ import pytest
 from conftest import unavailable
 from helpers import ROOT, checkpoints, results, run_sh, started, tone_corpus, wait_until, weights, write_config
 
+pytestmark = pytest.mark.slow
+
 ONE_CORE = {"slurm": {"training": {"cpus": 1, "memory_gb": 1.5, "gpus": 1}, "sbatch": {"comment": "mine"}}}
 ENDLESS = {"dnn": {"finetune": {"min_steps": 500, "hold_epochs": 9999, "max_epochs": 9999}}}
 
@@ -55,12 +57,12 @@ def test_arrays_ask_for_what_conf_says_and_give_the_local_results(common, tmp_pa
     arguments, work = [*common(), "--pretrain", "self", "--layers", 1, "--stop-stage", 4], tmp_path / "it's a $work"
     run_sh(*arguments, "--work", tmp_path / "local", "--device", "cpu")
     (tmp_path / "statistics.py").write_text("raise SystemExit('a file of the user was imported')")
-    printed = run_sh(*arguments, "--work", work, "--cmd", "slurm", cwd=tmp_path)
+    printed = run_sh(*arguments, "--work", work, "--cmd", "slurm --time=7", cwd=tmp_path)
     assert len(results(work)) == 3
     assert results(work) == results(tmp_path / "local")
     assert weights(work) == weights(tmp_path / "local")
     features, _, pretraining, *_ = (ask("scontrol", "show", "job", n) for n in re.findall(r"job (\d+):", printed))
-    assert "MinMemoryNode=2G" in features and "gpu" not in features
+    assert "MinMemoryNode=2G" in features and "TimeLimit=00:07:00" in features and "gpu" not in features
     assert re.findall(r"ArrayTaskId=(\d)", pretraining) in (["0", "1"], ["1", "0"])
     assert re.search(r"(?s)MinMemoryNode=1.50G.*Comment=mine.*gpu:1", pretraining)
     assert "Slurm job" not in run_sh(*arguments, "--work", work, "--cmd", "slurm")

@@ -61,6 +61,17 @@ def test_another_pooling_rule_is_stored_in_the_model_without_training(experiment
     assert (folder / "weights.safetensors").stat().st_mtime_ns == written
 
 
+def test_filterbanks_are_made_only_for_a_dnn_and_never_left_stale(experiment):
+    listed = experiment.work / "data/own/feats.scp"
+    assert experiment(model="cnn", stop_stage=1) == FEATURES - {"data/own/fbank_16000/1"}
+    assert experiment(model="dnn", stop_stage=1) == {"data/own/fbank_16000/1"}
+    experiment(model="cnn", stop_stage=1)
+    assert len(read_table(listed)) == 27
+    save(experiment.data.with_name("clip00.wav"), tone(5000))
+    experiment(model="cnn", stop_stage=1)
+    assert not listed.exists()
+
+
 def test_a_late_start_names_the_stage_to_run(experiment):
     def refused(message, settings=None, **values):
         with pytest.raises(FewsoundError, match=message):
@@ -227,6 +238,10 @@ def test_training_resumes_from_any_checkpoint_to_the_same_weights(
         ({"settings": {"slurm": {"training": {"gpu": 1}}}}, "Did you mean 'gpus'"),
         ({"settings": {"dnn": {"units": 10**6}}}, "dnn.units.*16384"),
         ({"model": "cnn", "encoder": "retrain", "nproc": 3}, "3 processes cannot share"),
+        ({"snr": "10"}, "--snr needs --noise"),
+        ({"noise": "/nowhere"}, "--noise: /nowhere is not a folder"),
+        ({"noise": "/nowhere", "snr": "10 loud"}, "--snr: .*number"),
+        ({"noise": "/nowhere", "snr": "nan"}, "--snr"),
         ({"freeze": 3}, "only 2 hidden layers"),
         ({"shots": "1 0"}, "--shots: '0' should be 'all' or a whole number from 1"),
         ({"shots": ""}, "--shots"),

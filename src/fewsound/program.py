@@ -43,7 +43,8 @@ class Parser(argparse.ArgumentParser):
         if self.has_subcommands or not names:
             return ""
         known = set(re.findall(r"--[\w-]+", self.format_help()))
-        unknown = [name for name in names if not any(option.startswith(name) for option in known)]
+        matches = str.startswith if self.allow_abbrev else str.__eq__
+        unknown = [name for name in names if not any(matches(option, name) for option in known)]
         return f"unknown option {unknown[0]}. {suggest(unknown[0], known)}" if unknown else ""
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fewsound import audio
 from fewsound.data.clip import Clip, audio_digest
-from fewsound.data.kaldi_dir import write_table
+from fewsound.data.kaldi_dir import FEATURE_TABLES, write_table
 from fewsound.data.splits import TRAIN_ONLY
 from fewsound.engine.job import Job, JobContext
 from fewsound.features import cmvn
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fewsound.features.extract import Features
 
 SHARD_SECONDS = 1200
-STATS = "cmvn.json"
+STATS, KALDI_STATS = "cmvn.json", "cmvn.mat"
 Result = TypeVar("Result")
 
 
@@ -143,7 +143,7 @@ class FeatureSet:
             folder, index = self.dataset.folder, self.index
             write_table(folder / "feats.scp", {key: f"{rows.ark}:{rows.offset}" for key, rows in index.items()})
             write_table(folder / "utt2num_frames", {key: rows.height for key, rows in index.items()})
-            write_bytes(folder / "cmvn.mat", cmvn.as_kaldi_matrix(self.stats()))
+            write_bytes(folder / KALDI_STATS, cmvn.as_kaldi_matrix(self.stats()))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -173,6 +173,12 @@ class NoisyFeatureSet(FeatureSet):
 
     def publish(self) -> None:
         """The data directory's feats.scp is for clean clips only."""
+
+
+def unpublish(folder: Path) -> None:
+    """Remove what `FeatureSet.publish` wrote into a data directory whose clips have changed."""
+    for name in (*FEATURE_TABLES, KALDI_STATS):
+        (folder / name).unlink(missing_ok=True)
 
 
 def _sharded(folder: Path, clips: Sequence[Clip], front_end: FrontEnd, noise: AddedNoise | None = None) -> list[Shard]:

@@ -49,7 +49,7 @@ class Corpus:
     sold: str = ""
     test_share: float | None = None
     folds: int = 5  # how many a dry run assumes before the corpus is there
-    trusted: bool = False  # as published or generated: its folds stand, and it is not searched for re-encoded copies
+    trusted: bool = False  # published or generated: its folds are kept, and it is not searched for re-encoded copies
 
     def listing(self, root: Path, settings: CorpusSettings) -> Listing:
         if not root.exists():

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class MakeReport(Job):
     """Writes the report of the `finished` runs."""
 
-    kind = "report/2"
+    kind = "report/3"
 
     def __init__(self, plan: Plan, finished: Sequence[Run]) -> None:
         self.plan, self.folder = plan, plan.exp / "report"
@@ -47,6 +47,7 @@ class MakeReport(Job):
         folds = " ".join(dict.fromkeys(run.fold for run in plan.runs))
         facts = [
             *self.data,
+            *self._noise_facts(),
             f"Folds: {folds}; repeats: {plan.options.repeats}; seed: {plan.options.seed}",
             f"Training time, summed over jobs: {format_duration(sum(record.get('seconds', 0) for record in trained))}",
             versions + (f"; trained at commit {commits}" if commits else ""),
@@ -62,6 +63,13 @@ class MakeReport(Job):
             self._diagnosis(summaries),
         )
         Report(experiment).write(context.out)
+
+    def _noise_facts(self) -> list[str]:
+        options = self.plan.options
+        if not options.noise:
+            return []
+        levels = ", ".join(f"{snr:g}" for snr in options.snrs)
+        return [f"Test clips are also scored with noise from {options.noise.name}, at SNRs of {levels} dB"]
 
     def _diagnosis(self, summaries: Mapping[Condition, Summary]) -> Diagnosis:
         """Of the first method that has a score, with its most clips. The choice must not depend on test results."""

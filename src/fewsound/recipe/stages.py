@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fewsound.evaluation.results import CLEAN
+from fewsound.features.feature_set import unpublish
 from fewsound.files import read_text, write_bytes
 from fewsound.recipe.checks import print_time_estimate, require_stage, scored_runs, trained_runs
 from fewsound.recipe.plan import Plan
@@ -12,19 +13,25 @@ from fewsound.recipe.stage_jobs import StageJobs
 
 
 def prepare_data(plan: Plan) -> None:
+    """Stage 0: generate or list the clips of each data set, and save the draws of training clips."""
     StageJobs(plan, 0).run()
     for dataset in plan.datasets.values():
+        before = dataset.record.get("fingerprint")
         dataset.prepare()
+        if dataset.record.get("fingerprint") != before:
+            unpublish(dataset.folder)
     plan.save_draws()
 
 
 def make_features(plan: Plan) -> None:
+    """Stage 1: the features that the methods read."""
     StageJobs(plan, 1).run()
     for features in plan.feature_sets:
         features.publish()
 
 
 def pretrain(plan: Plan) -> None:
+    """Stage 2: pre-training, and caches of embeddings."""
     require_stage(plan, 1)
     print_time_estimate(plan)
     if not plan.jobs(2):
@@ -33,6 +40,7 @@ def pretrain(plan: Plan) -> None:
 
 
 def finetune(plan: Plan) -> None:
+    """Stage 3: a model for each run."""
     require_stage(plan, 2)
     if plan.options.stage == 3:
         print_time_estimate(plan)
@@ -44,7 +52,7 @@ def finetune(plan: Plan) -> None:
 
 
 def score(plan: Plan) -> None:
-    """Stage 4. Clean runs come first in the tables, then those at each noise level."""
+    """Stage 4: decoding and the tables of results. Clean runs come first, then those at each noise level."""
     trained = sorted(trained_runs(plan), key=lambda run: plan.conditions.index(run.condition))
     scorers = {run.at(snr): plan.scorers[run.at(snr)] for snr in plan.noise_levels for run in trained}
     decodes = [decode for run in trained for decode in plan.models[run].decodes.values()]
@@ -61,6 +69,7 @@ def score(plan: Plan) -> None:
 
 
 def report(plan: Plan) -> None:
+    """Stage 5: the report, which is made in exp/report and copied to exp/."""
     job = MakeReport(plan, scored_runs(plan))
     if job.state() != "done":
         job.execute()

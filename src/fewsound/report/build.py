@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from fewsound.data.splits import usual_training_clips
-from fewsound.evaluation.results import BASELINE, Run
+from fewsound.evaluation.results import BASELINE, CLEAN, Run
 from fewsound.files import write_bytes, write_csv, write_text
 from fewsound.report import figures, papers, tables
 from fewsound.report.blocks import Picture, Table, markdown_text, terminal_text
@@ -130,7 +130,7 @@ def _learning_curve(experiment: Experiment) -> LearningCurve | None:
     diagnosis = experiment.diagnosis
     if diagnosis.stored_model:
         return None
-    baseline = [summary for condition, summary in experiment.summaries.items() if condition == condition.baseline]
+    baseline = [summary for c, summary in experiment.summaries.items() if c == c.baseline and c.snr == CLEAN]
     method = [*diagnosis.fewer, diagnosis.summary]
     return LearningCurve.of(method, [*diagnosis.baseline_fewer, *baseline], usual_training_clips(diagnosis.clips))
 

@@ -19,13 +19,23 @@ def has_noise(conditions: Iterable[Condition]) -> bool:
 
 
 def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
-    """Names that leave out what all the conditions have in common."""
-    parts = {c: (c.network, c.pretrain, f"freeze {c.freeze}", f"shots {c.shots}", c.noise_level) for c in conditions}
-    varies = [len(set(column)) > 1 for column in zip(*parts.values(), strict=True)]
-    return {
-        condition: ", ".join(part for part, shown in zip(words, varies, strict=True) if shown) or condition.pretrain
-        for condition, words in parts.items()
-    }
+    """Names that leave out what the conditions have in common. The baseline's pre-training and freezing never show."""
+    methods = [condition for condition in conditions if condition != condition.baseline]
+
+    def varies(name: str, among: Sequence[Condition]) -> bool:
+        return len({getattr(condition, name) for condition in among}) > 1
+
+    def short_name(condition: Condition) -> str:
+        parts = {
+            condition.network: varies("network", conditions),
+            condition.pretrain: condition in methods and varies("pretrain", methods),
+            f"freeze {condition.freeze}": condition in methods and varies("freeze", methods),
+            f"shots {condition.shots}": varies("shots", conditions),
+            condition.noise_level: varies("snr", conditions),
+        }
+        return ", ".join(part for part, shown in parts.items() if shown) or condition.network
+
+    return {condition: short_name(condition) for condition in conditions}
 
 
 def error_rates(summaries: Summaries) -> Table:

@@ -71,7 +71,7 @@ class Backprop:
     def train(
         self, stream: FrameStream, valid: FrameStream | None, seed: int, checkpoint: Checkpoint
     ) -> list[dict[str, Any]]:
-        """Train until newbob stops, and return a record of each epoch. The last epoch's weights stand."""
+        """Train until newbob stops, and return a record of each epoch. The last epoch's weights are kept."""
         checkpoint.restore(self.tensors, self.state)
         history = self.state["history"]
         while rate := next_rate([record["valid_error"] for record in history], self.settings):

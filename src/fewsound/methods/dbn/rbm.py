@@ -22,15 +22,17 @@ EXPLOSION = 2.0  # the most that a reconstruction's size may exceed the data's
 PARAMETERS = ("weight", "hidden_bias", "visible_bias")
 
 
-def coin_flips(chances: Tensor, generator: torch.Generator) -> Tensor:
-    """Ones and zeros. Drawing runs on one thread, so each flip takes only 16 random bits."""
-    words = chances.new_empty(-(-chances.numel() // 4), dtype=torch.int64).random_(-(2**63), None, generator=generator)
-    steps = words.view(torch.uint16)[: chances.numel()].view(chances.shape)
-    return steps.float().add_(0.5).mul_(2**-16).lt_(chances)
+def sample_bernoulli(probabilities: Tensor, generator: torch.Generator) -> Tensor:
+    """Ones and zeros. torch draws random numbers on one thread, so each sample uses only 16 bits, for speed."""
+    words = probabilities.new_empty(-(-probabilities.numel() // 4), dtype=torch.int64).random_(
+        -(2**63), None, generator=generator
+    )
+    steps = words.view(torch.uint16)[: probabilities.numel()].view(probabilities.shape)
+    return steps.float().add_(0.5).mul_(2**-16).lt_(probabilities)
 
 
 class Rbm:
-    """Sits on the fixed layers `below`. With none, its visible units are Gaussian; otherwise Bernoulli."""
+    """An RBM on top of the fixed layers `below`. With none, its visible units are Gaussian; otherwise Bernoulli."""
 
     def __init__(
         self, visible: int, hidden: int, below: Sequence[Layer], settings: RbmSettings, seed: int, device: torch.device
@@ -60,7 +62,7 @@ class Rbm:
         """One update; returns the mean squared error of the reconstruction."""
         data, reconstruction, positive, negative = self._views
         data.copy_(propagate(frames, self.below))
-        sample = coin_flips(self._activate(data, positive), self.generator)
+        sample = sample_bernoulli(self._activate(data, positive), self.generator)
         reconstruction.copy_(linear(sample.T, self.weight.T, self.visible_bias))
         if not self.gaussian:
             reconstruction.sigmoid_()
