@@ -117,7 +117,7 @@ def _examine(clips: Sequence[Clip], others: Sequence[Clip], signatures: Signatur
     uniform = _largest(joins + clusters) > most
     within, across = np.median(scores[np.triu_indices(len(clips), 1)]), np.median(to_others)
     own_background = across < RELATED and within > across + CONTRAST and _has_background(parts).mean() >= 0.5
-    own_texture = texture(parts) if own_background else 0
+    own_texture = texture(parts) if own_background and len(clips) > 2 else 0  # one pair may match by chance
     return _ClassEvidence(
         clips,
         series,
