@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fewsound import FewsoundError
 from fewsound.data import kaldi_dir, splits
 from fewsound.data.caveats import caveats
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, with_speaker_prefixes
 from fewsound.data.folders import passed_over
 from fewsound.data.ingest import ingest
 from fewsound.data.inventory import measure
@@ -248,3 +248,39 @@ def test_impossible_splits_are_refused():
     clips = splits.with_folds(corpus(2, 5), None, 0)
     with pytest.raises(FewsoundError, match="0 has 4"):
         splits.draw(clips, "1", 5, 1, 0, 0)
+
+
+@given(st.lists(st.tuples(*[st.text("13_-!a+=", min_size=1, max_size=3)] * 2), min_size=1, unique_by=lambda r: r[0]))
+def test_any_speakers_can_be_made_valid_for_kaldi(tmp_path_factory, rows):
+    clips, folder = [Clip(key, "a.wav", speaker) for key, speaker in sorted(rows)], tmp_path_factory.mktemp("data")
+    renamed = with_speaker_prefixes(clips)
+    kaldi_dir.write_dir(folder, renamed)
+    assert kaldi_dir.validate(folder) == renamed == with_speaker_prefixes(renamed)
+    assert len({clip.group for clip in renamed}) == len({clip.group for clip in clips})
+    assert (renamed == clips) == ([clip.group for clip in clips] == sorted(clip.group for clip in clips))
+
+
+def test_stage_0_writes_ends_out_and_sorts_speakers_without_seeming_edited(experiment, tmp_path, capsys):
+    own = tmp_path / "own"
+    rows = [(f"{speaker}_{label}", speaker, label) for speaker in ("1", "13") for label in ("300", "900")]
+    for number, (key, _, label) in enumerate(rows):
+        save(own / f"{key}.wav", tone(int(label), 0.5, seed=number))
+    tables = {"wav.scp": "{0}.wav", "segments": "{0} 0.1 -1", "utt2spk": "{1}", "utt2label": "{2}"}
+    for name, line in tables.items():
+        kaldi_dir.write_table(own / name, {row[0]: line.format(*row) for row in rows})
+    folder = experiment.work / "data/own"
+    experiment(data=own, stop_stage=0)
+    written, clips = (folder / "segments").read_text(), kaldi_dir.validate(folder)
+    assert written.startswith("1-1_300 1_300 0.1 0.5\n")
+    assert {clip.digest for clip in clips} == {clip.digest for clip in measure(labelled_clips(own), {})[0]}
+    assert experiment(data=own, stop_stage=0) == set()
+
+    (folder / "segments").write_text(written.replace(" 0.5\n", " -1.0\n"))  # as earlier releases wrote it
+    experiment(data=own, stop_stage=0)
+    assert (folder / "segments").read_text() == written
+    assert "edited" not in capsys.readouterr().out
+
+    (folder / "segments").write_text(written.replace(" 0.5\n", " 0.3\n", 1))
+    experiment(data=own, stop_stage=0)
+    assert "edited" in capsys.readouterr().out
+    assert [clip.seconds for clip in kaldi_dir.validate(folder)] == [0.2, 0.4, 0.4, 0.4]

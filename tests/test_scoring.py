@@ -6,8 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import ROOT, tone
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
 
 from fewsound.data.clip import Clip
+from fewsound.data.splits import Draw
 from fewsound.evaluation import intervals
 from fewsound.evaluation.results import Condition, Run, Score
 from fewsound.evaluation.summary import change_from, summarise
@@ -111,3 +115,43 @@ def test_labels_stay_text(tmp_path):
     assert r"\_\& & 1 of 1" in (tmp_path / "per_class.tex").read_text()
     with (tmp_path / "confusions.csv").open() as file:
         assert list(csv.reader(file))[1] == ["self", f"'{label}", "x", "1"]
+
+
+def test_a_win_on_each_of_six_speakers_is_significant():
+    gains = np.array([10, 12, 14, 16, 18, 20])
+    outcomes = -(np.arange(50) < gains[:, None]).reshape(1, -1).astype(float)
+    change = intervals.difference([(outcomes, np.repeat(list("abcdef"), 50))])
+    reference = stats.ttest_1samp(-2.0 * gains, 0).confidence_interval()
+    assert (change.value, change.low, change.high) == pytest.approx((-30, *reference), abs=0.1)
+
+
+@pytest.mark.parametrize("sizes", [[50] * 6, [5, 10, 20, 40, 75, 150]])
+def test_intervals_cover_the_truth_with_few_speakers(sizes):
+    rng, groups, covered = np.random.default_rng(0), np.repeat(list("abcdef"), sizes), []
+    for _ in range(400):
+        one, other = (rng.random((1, 300)) < rng.beta(a, 10 - a, 6).repeat(sizes) for a in (5, 2))
+        rate = intervals.error_rate([(one * 1.0, groups)])
+        change = intervals.difference([(other * 1.0 - one, groups)])
+        covered.append((rate.low < 50 < rate.high, change.low < -30 < change.high))
+    assert (np.mean(covered, 0) > 0.92).all()
+
+
+def test_one_group_or_no_disagreement_is_not_certainty():
+    assert intervals.difference([(np.array([[0.0, 1, 1]]), list("aaa"))]).low == -100
+    assert intervals.difference([(np.zeros((1, 200)), list("abcde") * 40)]).high == pytest.approx(39.2, abs=0.1)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(1, 9), st.integers(0, 5)), min_size=1, max_size=12))
+def test_copies_of_any_clips_never_narrow_an_interval(rows):
+    def estimates(most):
+        clips = [
+            Clip(f"{number}-{copy}", "", str(group), "ab"[wrong], digest=str(number))
+            for number, (wrong, copies, group) in enumerate(rows)
+            for copy in range(min(copies, most))
+        ]
+        folds = [(np.array([[clip.label == "b" for clip in clips]], float), Draw([], [], clips).test_groups)]
+        return intervals.error_rate(folds), intervals.difference(folds)
+
+    for once, copied in zip(estimates(1), estimates(9), strict=True):
+        assert copied.low <= once.low + 1e-9
+        assert copied.high >= once.high - 1e-9

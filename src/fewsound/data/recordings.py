@@ -28,7 +28,8 @@ MOST = 0.75  # a group with more than this share of a class leaves too little to
 SAME_RECORDING, SUSPECTED, RELATED, UNRELATED = -3.0, -3.6, -4.0, -4.4
 SERIES_BONUS, NEIGHBOUR_BONUS = 2.0, 1.0
 SETTING_WEIGHT = 3.0  # how strongly matches with other classes, which show a common setting, discount a match
-CONTRAST = 1.0  # the margin by which clips of one recording match each other better than they match other classes
+# The margin by which the clips of one recording match each other better than they match other classes.
+CONTRAST, CONTRAST_IN_ONE_SETTING = 1.0, 7.0
 TEXTURE, STRONG_TEXTURE = 0.025, 0.15
 
 Links = list[list[str]]  # sets of `Clip.sound`
@@ -116,7 +117,8 @@ def _examine(clips: Sequence[Clip], others: Sequence[Clip], signatures: Signatur
     clusters = _links(clips, _clusters(scores + _name_bonus(series, len(clips)), _has_background(parts)))
     uniform = _largest(joins + clusters) > most
     within, across = np.median(scores[np.triu_indices(len(clips), 1)]), np.median(to_others)
-    own_background = across < RELATED and within > across + CONTRAST and _has_background(parts).mean() >= 0.5
+    contrast = CONTRAST if across < SUSPECTED else CONTRAST_IN_ONE_SETTING
+    own_background = within > across + contrast and _has_background(parts).mean() >= 0.5
     own_texture = texture(parts) if own_background and len(clips) > 2 else 0  # one pair may match by chance
     return _ClassEvidence(
         clips,
