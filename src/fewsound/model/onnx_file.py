@@ -7,12 +7,27 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
+from fewsound.audio.offset import NEGLIGIBLE
 from fewsound.errors import FewsoundError
 from fewsound.files import replacing
 from fewsound.model.encoder_model import EncoderModel
 
 OPSET = 18
+
+
+def without_offsets(waveforms: Tensor) -> Tensor:
+    """`audio.offset.without_offset` of each row of [clips, samples], in operations that a graph can hold."""
+    sounding = (waveforms != 0).float()
+    rising = torch.arange(1, waveforms.shape[1] + 1, dtype=torch.float32)
+    first, end = sounding.argmax(1, keepdim=True), (sounding * rising).amax(1, keepdim=True)
+    window = (rising - first).relu() * (end + 1 - rising).relu()
+    inside, opening = window.clamp_max(1), waveforms.gather(1, first)
+    weighted = ((waveforms - opening) * window).sum(1, keepdim=True)
+    offsets = opening + weighted / window.sum(1, keepdim=True).clamp_min(1)
+    centred = waveforms - offsets * inside
+    return centred.where(offsets.abs() > NEGLIGIBLE * centred.abs().amax(1, keepdim=True), waveforms)
 
 
 class Graph(torch.nn.Module):
@@ -21,8 +36,10 @@ class Graph(torch.nn.Module):
     def __init__(self, model: EncoderModel) -> None:
         super().__init__()
         self.encoder, self.classifier = model.encoder, model.classifier
+        self.remove_offset = model.encoder.description()["embedding"]["remove_offset"]
 
     def forward(self, waveforms: torch.Tensor) -> torch.Tensor:
+        waveforms = without_offsets(waveforms) if self.remove_offset else waveforms
         return self.classifier(self.encoder(waveforms)).softmax(1)
 
 
