@@ -5,6 +5,10 @@ from torch import Tensor, nn
 
 from fewsound.encoders.embedding import Embedding, Statistics
 from fewsound.encoders.variants import WEIGHTS
+from fewsound.heads.level import LevelRule
+
+NOVELTY_THRESHOLD = 0.9  # the novelty of a clip whose in-distribution score is at the head's threshold
+NOVELTY_SLOPE = 8.5  # log odds of novelty for a unit of that score
 
 
 def in_distribution_score(scores: Tensor, distances: Tensor) -> Tensor:
@@ -14,7 +18,10 @@ def in_distribution_score(scores: Tensor, distances: Tensor) -> Tensor:
 
 
 class ClassifierHead(nn.Module):
-    """For an embedding x, z = (x - centre) * scale, and the logits are logit_scale * (weight @ z / |z| + bias)."""
+    """For an embedding x, z = (x - centre) * scale, and the logits are logit_scale * (weight @ z / |z| + bias).
+
+    `level` then adjusts them, if there are classes that differ in level alone.
+    """
 
     centre: Tensor
     scale: Tensor
@@ -27,6 +34,7 @@ class ClassifierHead(nn.Module):
 
     def __init__(self, size: int, classes: int) -> None:
         super().__init__()
+        self.level = LevelRule(classes)
         shapes = {"centre": [size], "scale": [size], "weight": [classes, size], "bias": [classes]}
         shapes |= {"logit_scale": [], "threshold": [], "class_statistics": [classes, len(Statistics._fields)]}
         for name, shape in shapes.items():
@@ -52,9 +60,19 @@ class ClassifierHead(nn.Module):
 
     def forward(self, embeddings: Embedding) -> Tensor:
         """Calibrated logits [clips, classes]."""
-        return self.logit_scale * self.scores(embeddings)
+        return self.level(self.logit_scale * self.scores(embeddings), embeddings.statistics.level_db)
 
     def in_distribution_score(self, embeddings: Embedding) -> Tensor:
         """[clips]; higher is more like the training clips."""
-        distances = torch.cdist(self.standardised(embeddings.values)[None], self.standardised(self.means)).amin(0)
+        points, means = self.standardised(embeddings.values), self.standardised(self.means)
+        if torch.compiler.is_exporting():  # ONNX has no cdist
+            distances = (points[:, None, None] - means).square().sum(3).amin(1).sqrt()
+        else:
+            distances = torch.cdist(points[None], means).amin(0)
         return in_distribution_score(self.scores(embeddings), distances).where(self._scorable(embeddings), -torch.inf)
+
+    def novelty(self, embeddings: Embedding) -> Tensor:
+        """[clips], for a model without a `NoveltyHead`: above NOVELTY_THRESHOLD exactly where the score is too low."""
+        shortfall, limit = self.threshold - self.in_distribution_score(embeddings), torch.tensor(NOVELTY_THRESHOLD)
+        novelty = (limit.logit() + NOVELTY_SLOPE * shortfall).sigmoid()
+        return torch.where(shortfall > 0, novelty.clamp_min(limit + 1e-6), novelty.clamp_max(limit))

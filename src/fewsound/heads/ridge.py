@@ -14,6 +14,7 @@ Cross-validation gives scores s_i(d) for clips with labels y_i, and
 The prior's d0 follows from the clips' length, and a0 from the number of classes. The labels are smoothed, as in
 Platt (1999), "Probabilistic outputs for support vector machines". The threshold for "unknown" lies
 THRESHOLD_DEVIATIONS below the mean of the held-out in-distribution scores, whose moments are shrunk to priors.
+The same held-out scores decide whether any classes need their level: see `heads.level`.
 """
 
 import math
@@ -28,10 +29,11 @@ from torch import Tensor
 
 from fewsound.backend.fast_paths import gram, linear
 from fewsound.data.clip import Clip, class_numbers, classes_of
-from fewsound.data.splits import inner_folds
+from fewsound.data.splits import inner_folds, merge_related_groups
 from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.variants import WEIGHTS
 from fewsound.heads.classifier import ClassifierHead, in_distribution_score
+from fewsound.heads.level import LevelRule, fit_level_rule
 
 # Detail runs from 0, for classes that are kinds of sound, to 4, for classes that are particular objects.
 # It moves the blocks from their coarse weights to their fine ones, and lowers the penalty.
@@ -55,6 +57,7 @@ class Choice:
     detail: float
     logit_scale: float = 1.0
     threshold: float = 0.0
+    level: LevelRule | None = None
 
 
 class HeldOut(NamedTuple):
@@ -63,6 +66,7 @@ class HeldOut(NamedTuple):
     scores: Tensor
     distances: Tensor
     labels: Tensor
+    numbers: Tensor  # among the sampled clips
 
 
 class Ridge:
@@ -76,6 +80,9 @@ class Ridge:
         self.fine_weights = torch.tensor([block.fine_weight for block in blocks], dtype=torch.float32)
         self.labels = torch.tensor(class_numbers(clips, classes_of(clips)))
         self.folds = torch.tensor(inner_folds(clips))
+        self.groups = torch.tensor(
+            np.unique([c.group for c in merge_related_groups(clips, [])], return_inverse=True)[1]
+        )
         self.classes = int(self.labels.max()) + 1
         self.centre = self.embeddings.mean(0)
         variances = (self.embeddings - self.centre).square_().mean(0).split(self.sizes.tolist())
@@ -135,7 +142,7 @@ class Ridge:
         """Each fold is centred anew: a centre that holds the held-out clips would give their classes away."""
         (coarse, fine), sampled = self._products, self.labels[self.sampled]
         products = torch.lerp(coarse, fine, _at(detail, FINE_SHARES))
-        parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0])]
+        parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0], self.labels[:0])]
         for train, held in self._splits():
             labels, columns = sampled[train], products[:, train]
             towards = columns.mean(1)
@@ -145,7 +152,7 @@ class Ridge:
             means = self._averaging(labels)
             squares = products.diag()[held, None] - 2 * columns[held] @ means + (columns[train] @ means * means).sum(0)
             scores = cosines[held] @ self._solve(cosines[train], labels, _balance(labels), detail)
-            parts.append(HeldOut(scores + self._bias(labels), squares.relu().sqrt(), sampled[held]))
+            parts.append(HeldOut(scores + self._bias(labels), squares.relu().sqrt(), sampled[held], held))
         return HeldOut(*map(torch.cat, zip(*parts, strict=True)))
 
     def _evidence(self, held: HeldOut) -> Tensor:
@@ -170,7 +177,9 @@ class Ridge:
         folds, usual = int(self.folds.max()) + 1, float(self.labels.bincount().median())
         gain = SCORE_GAIN / usual / (folds - 1) if folds > 1 else 0  # the final fit has one more fold's clips
         threshold = float(mean) + gain - THRESHOLD_DEVIATIONS * math.sqrt(squares / (len(typical) + SCORE_PRIOR_CLIPS))
-        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ LOGIT_SCALES.log()), threshold)
+        about = (part[self.sampled][held.numbers] for part in (self.statistics.level_db, self.folds, self.groups))
+        level = fit_level_rule(held.scores, held.labels, *about)
+        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ LOGIT_SCALES.log()), threshold, level)
 
     def fit(self, choice: Choice | None = None) -> ClassifierHead:
         choice = choice or self.choose()
@@ -185,6 +194,7 @@ class Ridge:
         head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
         head.class_statistics = self._averaging(self.labels).T @ self.statistics.matrix()
         head.logit_scale, head.threshold = torch.tensor(choice.logit_scale), torch.tensor(choice.threshold)
+        head.level = choice.level or head.level
         return head
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from fewsound.encoders.embedding import Embedding
+from fewsound.heads.level import LevelRule
 
 
 def description_from_format1(description: Mapping[str, Any]) -> dict[str, Any]:
@@ -14,7 +15,7 @@ def description_from_format1(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def head_from_format1(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Format 1 kept a clip's statistics at the end of its embedding, with a scale of zero."""
+    """Format 1 kept a clip's statistics at the end of its embedding, with a scale of zero, and never used the level."""
     means = Embedding.from_packed(tensors["means"])
     return {name: Embedding.from_packed(tensors[name]).values for name in ("centre", "scale", "weight")} | {
         "bias": tensors["bias"],
@@ -22,4 +23,5 @@ def head_from_format1(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         "threshold": tensors["threshold"],
         "means": means.values,
         "class_statistics": means[0].statistics.matrix().float(),
+        **LevelRule(tensors["bias"].numel()).state_dict(prefix="level."),
     }
