@@ -1,96 +1,84 @@
 #!/usr/bin/env python3
-"""Event F1 and false alarms on scenes mixed from held-out clips. Models have ten classes of up to eight clips.
+"""Event F1 at IoU 0.3 on real recordings over real backgrounds, and the processor time of fitting and detecting.
 
-An event is found if a detection with its label overlaps it. Every other detection, a second one on the same event
-included, is false; a false alarm is one that overlaps no event at all. A last scene holds other classes of
-esc40-dev, of which none should be reported.
+Settings are chosen on `--part dev`. The figures in docs/detection.md are those of `--part test`.
 """
 
-import tempfile
-from collections import Counter
-from collections.abc import Sequence
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-import sets
+from detection_sets import RATE, TASKS, Example, Recording, Sets, Trial
 
-from fewsound import SoundClassifier, audio
-from fewsound.data.clip import Clip, classes_of
-from fewsound.data.splits import draw, shuffled, tested_folds
-from fewsound.detection.detector import Event
-from fewsound.synthesis.noise import sloped_noise
-
-RATE, CLASSES = 16000, 10
-BACKGROUND = 0.003  # its deviation: 50 dB below full scale
-RATIOS_DB = (30, 15)  # of an event's loudest tenth of a second to the background
+from fewsound import SoundClassifier
+from fewsound.detection.detector import Detector, detect_blocks
+from fewsound.detection.events import DEFAULT_THRESHOLD, Event
+from fewsound.detection.examples import make_example
+from fewsound.detection.head import DetectorHead
+from fewsound.detection.training import fit_detector
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.evaluation.events import EventScorer
 
 
-def scene(
-    sounds: Sequence[sets.Sound], labels: Sequence[str], ratio_db: float, rng: np.random.Generator
-) -> tuple[audio.Samples, list[Event]]:
-    """The clips in random order, 2 to 6 s apart, over noise whose level drifts by 3 dB, and a hum."""
-    parts, events, at = [], [], 0
-    for index in rng.permutation(len(sounds)):
-        samples, rate = sounds[index]
-        sound = audio.resample(samples, rate, RATE)
-        sound = sound[slice(*audio.sound_span(sound))]
-        energy = np.cumsum(np.pad(sound.astype(float) ** 2, RATE // 10))
-        loudest = np.sqrt((energy[RATE // 10 :] - energy[: -RATE // 10]).max() / (RATE // 10))
-        pause = int(rng.uniform(2, 6) * RATE)
-        parts += [np.zeros(pause), sound / loudest * BACKGROUND * 10 ** (ratio_db / 20)]
-        events.append(Event((at + pause) / RATE, (at + pause + len(sound)) / RATE, labels[index], 1))
-        at += pause + len(sound)
-    mixed = np.concatenate([*parts, np.zeros(60 * RATE - at % RATE)])
-    time = np.arange(len(mixed)) / RATE
-    background = sloped_noise(len(mixed), rng.uniform(0.2, 0.9), rng) * 10 ** (0.15 * np.sin(time / 7))
-    return (mixed + BACKGROUND * (background + 0.3 * np.sin(2 * np.pi * 100 * time))).astype(np.float32), events
+def fit(encoder: ProceduralEncoder, examples: Sequence[Example], classes: Sequence[str]) -> DetectorHead:
+    return fit_detector(
+        encoder,
+        [make_example(encoder, example.samples, RATE, example.span) for example in examples],
+        [classes.index(example.label) if example.label else None for example in examples],
+        [example.group for example in examples],
+        classes,
+    )
 
 
-def tally(found: Sequence[Event], events: Sequence[Event]) -> Counter[str]:
-    def overlap(one: Event, other: Event) -> bool:
-        return one.start < other.end and other.start < one.end
-
-    hits = sum(any(overlap(event, guess) and event.label == guess.label for guess in found) for event in events)
-    alarms = sum(not any(overlap(event, guess) for event in events) for guess in found)
-    touched = sum(any(overlap(event, guess) for guess in found) for event in events)
-    return Counter(touched=touched, events=len(events), found=len(found), hits=hits, alarms=alarms)
+def scored(events: Iterable[Event], recording: Recording) -> list[Event]:
+    """The events in the annotated part of a recording."""
+    spans = recording.spans or [(0, len(recording.samples) / RATE)]
+    return [event for event in events if any(start <= (event.start + event.end) / 2 <= end for start, end in spans)]
 
 
-def trial(
-    model: SoundClassifier, data: sets.Set, clips: Sequence[Clip], ratio_db: float, rng: np.random.Generator
-) -> Counter[str]:
-    samples, events = scene(data.of(clips), [clip.label for clip in clips], ratio_db, rng)
-    with tempfile.TemporaryDirectory() as folder:
-        audio.write(path := Path(folder) / "scene.wav", samples.clip(-1, 1), RATE)
-        return tally(model.detect(path), events) + Counter(seconds=len(samples) // RATE)
+def report(task: str, trials: Iterable[Trial], classifier_only: bool) -> None:
+    encoder, scorers = ProceduralEncoder.load(), defaultdict[str, EventScorer](EventScorer)
+    fits, detecting, seconds = [], 0.0, 0.0
+    for examples, recordings in trials:
+        classes, started = sorted({example.label for example in examples if example.label}), time.process_time()
+        classifier = head = None
+        if not classifier_only:
+            head = fit(encoder, examples, classes)
+        elif len(classes) > 1:
+            model = SoundClassifier().fit([(it.samples, RATE) for it in examples], [it.label for it in examples])
+            classifier = model.model_.classifier
+        else:
+            return
+        fits.append(time.process_time() - started)
+        for recording in recordings:
+            started, length = time.process_time(), len(recording.samples) / RATE
+            events = list(detect_blocks(Detector(encoder, classifier, head, classes, RATE), [recording.samples]))
+            detecting, seconds = detecting + time.process_time() - started, seconds + length
+            scorers[recording.condition].add(recording.events, scored(events, recording), length)
+    for condition, scorer in scorers.items():
+        score = scorer.score(threshold=DEFAULT_THRESHOLD)
+        print(
+            f"{task}, {condition}: {score.hits} of {score.hits + score.misses} found, {score.false_alarms} false in",
+            f"{score.seconds / 60:.0f} min ({score.false_alarms_per_hour:.0f} an hour); precision {score.precision:.1%},",
+            f"recall {score.recall:.1%}, F1 {score.f1:.1%}",
+        )
+    print(f"{task}: {sum(fits) / len(fits):.1f} s to fit, {seconds / detecting:.0f} times real time", flush=True)
 
 
 def main() -> None:
-    arguments = sets.parser(__doc__, sets.NAMES[:2]).parse_args()
-    rng, others = np.random.default_rng(0), sets.load(arguments.corpora, "esc40-dev")
-    for name in arguments.sets:
-        data, totals = sets.load(arguments.corpora, name), {ratio: Counter[str]() for ratio in RATIOS_DB}
-        labels, foreign = rng.permutation(classes_of(data.clips)), Counter[str]()
-        for known in np.array_split(labels, len(labels) // CLASSES):
-            clips = [clip for clip in data.clips if clip.label in known]
-            for fold in tested_folds(clips):
-                split = draw(clips, fold, 8, 1, 0, 0, at_most=True)
-                model = SoundClassifier(arguments.encoder).fit(data.of(split.train), [c.label for c in split.train])
-                for ratio in RATIOS_DB:
-                    totals[ratio] += trial(model, data, split.test, ratio, rng)
-                strangers = shuffled((clip for clip in others.clips if clip.label not in known), fold)[
-                    : len(split.test)
-                ]
-                foreign += trial(model, others, strangers, RATIOS_DB[0], rng)
-        for ratio, total in totals.items():
-            hits, hours = 100 * total["hits"], total["seconds"] / 3600
-            print(
-                f"{name} at {ratio} dB, {total['events']} events in {60 * hours:.0f} min:",
-                f"precision {hits / total['found']:.1f}, recall {hits / total['events']:.1f},",
-                f"F1 {2 * hits / (total['found'] + total['events']):.1f},",
-                f"false alarms an hour {total['alarms'] / hours:.1f}",
-            )
-        print(f"{name}: {100 * foreign['touched'] / foreign['events']:.1f}% of foreign sounds reported", flush=True)
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("data", type=Path, help="a folder with finch, propeller, digits, libri, esc50 and rwcp in it")
+    options.add_argument("corpora", type=Path, help="a folder with percussion in it")
+    options.add_argument("--part", choices=("dev", "test"), default="dev")
+    options.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    options.add_argument("--draws", type=int, default=3, help="random choices of the training clips")
+    options.add_argument("--classifier-only", action="store_true", help="as with a model that has no detector head")
+    arguments = options.parse_args()
+    for task in arguments.tasks:
+        sets = Sets(arguments.data, arguments.corpora, arguments.part, arguments.draws)
+        report(task, TASKS[task](sets), arguments.classifier_only)
 
 
 if __name__ == "__main__":

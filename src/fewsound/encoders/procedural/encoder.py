@@ -61,7 +61,11 @@ class ProceduralEncoder(Encoder):
         return super().prepare(without_offset(samples) if self.settings.remove_offset else samples, rate)
 
     def frames(self, waveforms: Tensor) -> list[FrameFeatures]:
-        stages = self.folded.maps(self.network.relative(self.mel(waveforms)))
+        return self.frames_from_power(self.network.relative(self.mel(waveforms)))
+
+    def frames_from_power(self, relative: Tensor) -> list[FrameFeatures]:
+        """The frame features of mel power [clips, frames, bands] that is scaled to a peak of about one."""
+        stages = self.folded.maps(relative)
         return [
             FrameFeatures(f"stage{number}", maps.permute(0, 3, 2, 1).flatten(2), stride * self.frame_seconds)
             for number, (maps, stride) in enumerate(stages, 1)

@@ -1,0 +1,138 @@
+"""The two sources of evidence for a detector: a fitted detector head or, without one, the clip classifier."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from scipy.ndimage import maximum_filter1d
+from scipy.special import log_softmax
+from torch import Tensor
+
+from fewsound.detection import confidence
+from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk
+from fewsound.detection.confidence import Values
+from fewsound.detection.examples import ABOVE_FLOOR_DB, LONGEST_EVENT, LONGEST_PAUSE, Span, prominence_db, smoothed
+from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, features_of, pooled
+from fewsound.detection.head import DetectorHead, Profiles
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.procedural.frames import SILENCE
+from fewsound.heads.classifier import ClassifierHead
+from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
+
+
+class Scorer(Protocol):
+    """`events` and `states` describe the short classes and the lasting ones, and are None if there are none."""
+
+    events: Profiles | None
+    states: Profiles | None
+
+    def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]: ...
+
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
+        """The log-odds [spans, classes] of each short class against no event, from the sound alone."""
+
+    def state_odds(self, window: Chunk) -> Values:
+        """The log-odds [classes] of each lasting class against none."""
+
+
+def _features(encoder: ProceduralEncoder | None, raw: Sequence[RawChunk]) -> Features:
+    power, background = torch.stack([chunk.power for chunk in raw]), torch.stack([chunk.background for chunk in raw])
+    return features_of(encoder, power, background)
+
+
+def _chunk(raw: RawChunk, features: Features, row: int, activity: Values) -> Chunk:
+    """One row of a batch, without its margins."""
+
+    def inner(values: Tensor) -> Tensor:
+        margin = MARGIN * len(values) // (HOP + 2 * MARGIN)
+        return values[margin:-margin]
+
+    return Chunk(
+        raw.samples,
+        inner(raw.power),
+        [inner(stage[row]) for stage in features.stages],
+        inner(features.foreground[row]).numpy(),
+        inner(features.contrast[row]).mean(1).numpy(),
+        np.full(HOP, float(raw.background.max() < 2 * SILENCE)),
+        activity[MARGIN:-MARGIN],
+    )
+
+
+class HeadScorer:
+    """Uses the heads that `fit_detector` trained on scenes."""
+
+    def __init__(self, encoder: ProceduralEncoder, head: DetectorHead) -> None:
+        self.encoder, self.head = encoder, head
+        self.events, self.states = (group.profiles if group else None for group in (head.events, head.states))
+
+    def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
+        features, chunks = _features(self.encoder, raw), []
+        for row, chunk in enumerate(raw):
+            # Row by row, because the rounding of a matrix product depends on the number of rows.
+            inputs = [values[row : row + 1] for values in features.frame_inputs()]
+            activity = self.head.frames(inputs)[0].sigmoid() if self.head.frames else chunk.power[:, :0]
+            chunks.append(_chunk(chunk, features, row, activity.numpy()))
+        return chunks
+
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
+        assert self.head.events
+        views = pooled(chunk.stages, torch.from_numpy(chunk.foreground), spans, EVENT_VIEWS)
+        return confidence.score_odds(self.head.events.segments.scores(views).numpy(), self.head.events.profiles)
+
+    def state_odds(self, window: Chunk) -> Values:
+        assert self.head.states
+        views = pooled(window.stages, window.power.sum(1), [(0, len(window.power))], STATE_VIEWS)
+        return confidence.state_odds(self.head.states.segments.scores(views).numpy(), self.head.states.profiles)[0]
+
+
+class ClassifierScorer:
+    """Cuts sound out by its energy, and gives it to the clip classifier. It needs no training clips."""
+
+    RANGE_DB, NEAR_FRAMES = 25, 30  # a frame is active if it is within this of the loudest frame that is this near
+    RISE_DB = 8  # within three frames, at an onset
+    SLOPE = 12.0  # log-odds for a unit of the in-distribution score
+    EVENT_SCORE, EVENT_LEEWAY = 0.5, 0.15  # a background makes a sound less like its class than clean clips are
+    STATE_SECONDS = 1.0  # a class that is loud for this long may be a lasting one
+
+    def __init__(self, encoder: ProceduralEncoder, classifier: ClassifierHead) -> None:
+        self.encoder, self.classifier = encoder, classifier
+        usual = classifier.usual
+        frames = (usual.span_seconds / encoder.frame_seconds).clamp_min(3)
+        steady = usual.loud_seconds > 0.9 * usual.span_seconds
+        lasting = (frames > LONGEST_EVENT) | (steady & (usual.loud_seconds >= self.STATE_SECONDS))
+        pause = torch.where(steady, 0.2 * frames, frames).clamp_max(LONGEST_PAUSE)
+        fluctuation = 2.0 * confidence.STEADY_DB * ~(steady & lasting)
+        one = torch.ones_like(frames)
+        profiles = Profiles(
+            torch.arange(len(frames)), frames.log(), 0.5 * one, pause, usual.level_db - 3, fluctuation, one, -one
+        )
+        self.events, self.states = (
+            Profiles(*(field[chosen] for field in profiles)) if chosen.any() else None for chosen in (~lasting, lasting)
+        )
+
+    def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
+        features, chunks = _features(None, raw), []
+        for row, chunk in enumerate(raw):
+            level = 10 * np.log10(features.foreground[row].numpy() + SILENCE)
+            prominent = prominence_db(smoothed((chunk.power / chunk.background).numpy())) > ABOVE_FLOOR_DB
+            activity = np.zeros((len(level), FIRST_CLASS + len(self.classifier.bias)))
+            activity[:, ANY] = prominent & (level > maximum_filter1d(level, 2 * self.NEAR_FRAMES + 1) - self.RANGE_DB)
+            activity[:-3, ONSET] = (level[3:] - level[:-3]).clip(0, 3 * self.RISE_DB) / (3 * self.RISE_DB)
+            chunks.append(_chunk(chunk, features, row, activity))
+        return chunks
+
+    def _odds(self, chunk: Chunk, span: Span, profiles: Profiles | None, boundary: float) -> Values:
+        assert profiles
+        shift = self.encoder.mel.options.shift
+        embedding = self.encoder.embed(chunk.samples[span[0] * shift : span[1] * shift], self.encoder.rate)[None]
+        known = self.SLOPE * (float(self.classifier.in_distribution_score(embedding)) - boundary)
+        return (max(known, -30) + log_softmax(self.classifier(embedding)[0].numpy()))[profiles.numbers.numpy()]
+
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
+        boundary = min(float(self.classifier.threshold), self.EVENT_SCORE) - self.EVENT_LEEWAY
+        return np.stack([self._odds(chunk, span, self.events, boundary) for span in spans])
+
+    def state_odds(self, window: Chunk) -> Values:
+        boundary = min(float(self.classifier.threshold), self.EVENT_SCORE)
+        return self._odds(window, (0, len(window.power)), self.states, boundary)
