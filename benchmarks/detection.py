@@ -61,8 +61,8 @@ def report(task: str, trials: Iterable[Trial], classifier_only: bool) -> None:
         score = scorer.score(threshold=DEFAULT_THRESHOLD)
         print(
             f"{task}, {condition}: {score.hits} of {score.hits + score.misses} found, {score.false_alarms} false in",
-            f"{score.seconds / 60:.0f} min ({score.false_alarms_per_hour:.0f} an hour); precision {score.precision:.1%},",
-            f"recall {score.recall:.1%}, F1 {score.f1:.1%}",
+            f"{score.seconds / 60:.0f} min ({score.false_alarms_per_hour:.0f} an hour);",
+            f"precision {score.precision:.1%}, recall {score.recall:.1%}, F1 {score.f1:.1%}",
         )
     print(f"{task}: {sum(fits) / len(fits):.1f} s to fit, {seconds / detecting:.0f} times real time", flush=True)
 

@@ -172,7 +172,9 @@ class Sets:
                 for event in song.events
                 if event.label == label
             ][:5]
-            examples = [Example(cut(samples, a - 1, b + 1), label, "0", (min(a, 1), min(a, 1) + b - a)) for a, b in marks]
+            examples = [
+                Example(cut(samples, a - 1, b + 1), label, "0", (min(a, 1), min(a, 1) + b - a)) for a, b in marks
+            ]
             gaps = np.reshape([0, *np.ravel(marks), len(samples) / RATE], (-1, 2))
             examples += [Example(cut(samples, a, b), None, "0") for a, b in gaps if b - a > 0.3]
             yield Trial(examples, self._one_syllable(songs, label))
@@ -214,7 +216,9 @@ class Sets:
         """Eight clean clips of ten objects; other takes over real backgrounds, alone and in overlapping pairs."""
         for _ in range(self.draws):
             takes = self._objects(10)
-            examples = [Example(take, label, f"{label} {n}") for label in takes for n, take in enumerate(takes[label][:8])]
+            examples = [
+                Example(take, label, f"{label} {n}") for label in takes for n, take in enumerate(takes[label][:8])
+            ]
             others = [(cut(take, *loudest_event(take)), label) for label in takes for take in takes[label][8:]]
             yield Trial(examples, [self.over_backgrounds(others * 2), self._overlapping(others), self._foreign(())])
 
@@ -250,7 +254,9 @@ class Sets:
     def _foreign(self, known: Sequence[str]) -> Recording:
         """Thirty everyday sounds of other classes over backgrounds. None should be reported."""
         rows = self.pick([row for row in self.esc50 if row["label"] not in known], 30)
-        sounds = [cut(samples, *loudest_event(samples))[: 2 * RATE] for samples in (read(Path(r["path"])) for r in rows)]
+        sounds = [
+            cut(samples, *loudest_event(samples))[: 2 * RATE] for samples in (read(Path(r["path"])) for r in rows)
+        ]
         return Recording("30 other sounds", self.over_backgrounds([(sound, "") for sound in sounds]).samples, [])
 
     def one_kind(self) -> Iterator[Trial]:
@@ -264,7 +270,7 @@ class Sets:
                 yield Trial([it for it in examples if it.label == label], [Recording("15 dB", samples, events)])
 
     def indoor(self) -> Iterator[Trial]:
-        """ESC-50 events of 0.3 to 3 s, up to eight clips a class; events of other source recordings over backgrounds."""
+        """ESC-50 events of 0.3 to 3 s, up to eight clips a class; those of other recordings over backgrounds."""
         yield from self._everyday(INDOORS)
         if not self.test:
             yield from self._everyday(OTHERS)
@@ -295,7 +301,9 @@ class Sets:
     def _among_speech(self, condition: str, words: Sequence[Example], sentences: Sequence[Path]) -> Recording:
         parts: list[tuple[audio.Samples, str | None]] = []
         for word, path in zip(self.pick(words, len(words)), self.pick(sentences, len(words)), strict=True):
-            speech = audio.resample(audio.resample(read(path)[: None if self.test else 5 * RATE], RATE, 8000), 8000, RATE)
+            speech = audio.resample(
+                audio.resample(read(path)[: None if self.test else 5 * RATE], RATE, 8000), 8000, RATE
+            )
             sound = cut(word.samples, *loudest_event(word.samples))
             pause = np.zeros(round(self.rng.uniform(0.3, 1) * RATE), "f")
             parts += [(0.05 * speech / rms(speech), None), (pause, None), (0.05 * sound / rms(sound), word.label)]

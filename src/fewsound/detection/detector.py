@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from numpy.typing import ArrayLike
@@ -110,33 +110,50 @@ class Detector:
         return frames * self._frame_seconds - 1e-3
 
 
-def detect_blocks(detector: Detector, blocks: Iterable[ArrayLike]) -> Iterator[Event]:
+class Listener(Protocol):
+    """Anything that finds events in a stream as a `Detector` does."""
+
+    def push(self, samples: audio.Samples) -> Sequence[Event]: ...
+
+    def finish(self) -> Sequence[Event]: ...
+
+
+def detect_blocks(detector: Listener, blocks: Iterable[audio.Samples]) -> Iterator[Event]:
     """The events of a whole recording in order of their starts, with the pieces of each state joined into one.
 
-    If `blocks` raises a FewsoundError, the events of the sound so far come first, and then the error.
+    If `blocks` raises a FewsoundError, the events of the sound so far come first, and then the error. A listener that
+    is not a `Detector` must give its events in order.
     """
+    own = detector if isinstance(detector, Detector) else None  # its threshold applies to whole states, not to pieces
+    push, finish = (own._push, own._finish) if own else (detector.push, detector.finish)
     held: list[Event] = []
 
-    def release(events: Iterable[Event], before: float) -> list[Event]:
+    def release(events: Iterable[Event], ended: bool) -> list[Event]:
         for event in events:
-            if isinstance(event, Continuation):
-                earlier = next(earlier for earlier in reversed(held) if earlier.label == event.label)
-                share = (event.end - event.start) / (event.end - earlier.start)
-                mean = round(earlier.confidence + share * (event.confidence - earlier.confidence), 4)
-                held[held.index(earlier)] = replace(earlier, end=event.end, confidence=mean)
-            else:
-                held.append(event)
+            _join(held, event)
+        before = inf if ended or not held else own._settled_seconds() if own else held[-1].start
         ready = sorted((event for event in held if event.start < before), key=lambda event: (event.start, event.end))
         held[:] = [event for event in held if event.start >= before]
-        return detector._confident(ready)
+        return own._confident(ready) if own else ready
 
     try:
         for block in blocks:
-            yield from release(detector._push(block), detector._settled_seconds())
+            yield from release(push(block), ended=False)
     except FewsoundError:
-        yield from release(detector._finish(), inf)
+        yield from release(finish(), ended=True)
         raise
-    yield from release(detector._finish(), inf)
+    yield from release(finish(), ended=True)
+
+
+def _join(events: list[Event], event: Event) -> None:
+    """Append an event, or let it prolong the one that it continues. The confidence becomes the mean over time."""
+    for index, earlier in enumerate(events if isinstance(event, Continuation) else ()):
+        if (earlier.label, earlier.end) == (event.label, event.start):
+            share = (event.end - event.start) / (event.end - earlier.start)
+            mean = round(earlier.confidence + share * (event.confidence - earlier.confidence), 4)
+            events[index] = replace(earlier, end=event.end, confidence=mean)
+            return
+    events.append(event)
 
 
 def detect(

@@ -28,7 +28,7 @@ LONGEST_EVENT = 350  # frames; a longer sound is a lasting state
 LONGEST_PAUSE = 50  # frames within one event
 WINDOW = 192  # frames in which a lasting state is recognised
 MOST_EXCERPTS, MOST_FRAMES = 8, 8 * WINDOW
-TAIL = 20  # frames that are kept after an event
+SMEAR, TAIL = 1, 20  # frames by which the analysis window spreads a sound, and frames that are kept after it
 RANGE_DB = 30  # a sound lasts while it is within this of its peak
 ABOVE_FLOOR_DB, PEAK_DB = 8, 15  # over a noise floor: every frame of a sound, and its peak
 STEADY_DB, STEADY_FRAMES = 6, 95  # a clip of this length that varies less was cut from a lasting sound
@@ -75,14 +75,24 @@ class Excerpt:
 
 def smoothed(power: Power) -> Power:
     """The mean of each five frames and three bands."""
-    return nn.functional.avg_pool2d(torch.from_numpy(power)[None], (5, 3), 1, (2, 1), count_include_pad=False)[0].numpy()
+    return nn.functional.avg_pool2d(torch.from_numpy(power)[None], (5, 3), 1, (2, 1), count_include_pad=False)[
+        0
+    ].numpy()
+
+
+def running_max(values: NDArray[np.floating], reach: int) -> NDArray[np.floating]:
+    """The largest value within `reach` places of each."""
+    return nn.functional.max_pool1d(torch.from_numpy(values)[None], 2 * reach + 1, 1, reach)[0].numpy()
 
 
 def runs(active: NDArray[np.bool_], gap: int = 0) -> list[Span]:
     """The stretches in which `active` is true, joined across pauses of up to `gap` frames."""
     frames = np.flatnonzero(active)
     breaks = np.flatnonzero(frames[1:] - frames[:-1] > gap + 1)
-    firsts, lasts = [*frames[:1].tolist(), *frames[breaks + 1].tolist()], [*frames[breaks].tolist(), *frames[-1:].tolist()]
+    firsts, lasts = (
+        [*frames[:1].tolist(), *frames[breaks + 1].tolist()],
+        [*frames[breaks].tolist(), *frames[-1:].tolist()],
+    )
     return [(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
 
 
@@ -103,7 +113,9 @@ def make_example(
     sound = audio.resample(samples, rate, encoder.rate)
     sound = np.pad(sound, (0, max(0, FADE - len(sound))))
     distances = np.minimum(np.arange(len(sound)), np.arange(len(sound))[::-1]) + 1
-    power = mel_power(encoder, (sound * np.minimum(distances / FADE, 1)).astype(np.float32)).numpy()
+    faded = (sound * np.minimum(distances / FADE, 1)).astype(np.float32)
+    padded = mel_power(encoder, np.pad(faded, SMEAR * encoder.mel.options.shift)).numpy()
+    power = padded[SMEAR:-SMEAR]
     smooth = smoothed(power) + SILENCE
     floor = 1.4 * np.quantile(smooth[:: 1 + len(smooth) // 500], 0.2, axis=0).astype(np.float32)
     if span is not None:
@@ -112,7 +124,9 @@ def make_example(
         if last - first > LONGEST_EVENT:
             return _packed(_windows(power, first, last))
         known = len(power) - (last - first) >= 0.25 * len(power)
-        return _packed([Excerpt(power[first:last], floor * known, 0, last - first, lasting=False)])
+        return _packed(
+            [Excerpt(padded[first : last + 2 * SMEAR], floor * known, SMEAR, SMEAR + last - first, lasting=False)]
+        )
     energy = power.sum(1)
     spans = _sounds_over_floor(power, smooth, floor)
     if not spans:
@@ -123,9 +137,8 @@ def make_example(
         return _packed(_windows(power, *spans[0]))
     excerpts: list[Excerpt] = []
     for first, last in spans[:MOST_EXCERPTS]:
-        start = max(0, first - 2)
-        if last - first <= LONGEST_EVENT and sum(len(kept.power) for kept in excerpts) + last - start < MOST_FRAMES:
-            excerpts.append(Excerpt(power[start : last + TAIL], floor, first - start, last - start, lasting=False))
+        if last - first <= LONGEST_EVENT and sum(len(kept.power) for kept in excerpts) + last - first < MOST_FRAMES:
+            excerpts.append(Excerpt(padded[first : last + TAIL], floor, SMEAR, SMEAR + last - first, lasting=False))
     return _packed(excerpts)
 
 
@@ -140,7 +153,9 @@ def _sounds_over_floor(power: Power, smooth: Power, floor: Power) -> list[Span]:
         peak = prominence[first:last].max()
         if peak > PEAK_DB:  # fluctuations of the floor do not prolong a sound
             bursts = [(first + a, first + b) for a, b in runs(active[first:last], 2)]
-            bursts = [burst for burst in bursts if prominence[slice(*burst)].max() > min(peak - 5, max(PEAK_DB, peak - 25))]
+            bursts = [
+                burst for burst in bursts if prominence[slice(*burst)].max() > min(peak - 5, max(PEAK_DB, peak - 25))
+            ]
             spans += [(bursts[0][0], bursts[-1][1])]
     return spans
 

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 
 from fewsound.detection.examples import Excerpt, Power
 from fewsound.encoders.procedural.frames import BLOCK
@@ -19,6 +18,7 @@ from fewsound.synthesis.procedural.voices import play
 Item = TypeVar("Item")
 
 FRAMES = 416  # in a scene
+TAIL = 30  # frames of reverberation
 FOREIGN = -1  # the label of a sound of no class
 LEVEL = 1e9  # the usual power of an event's frame, far above digital silence
 VOICES = {"call": 10, "gasp": 3, "whistle": 4, "note": 3, "impact": 8, "creak": 2}
@@ -143,8 +143,10 @@ class Mixer:
         first = min(round(excerpt.first / pace), len(power) - 1)
         last = max(first + 1, round(excerpt.last / pace))
         if self.chance(0.25):  # reverberation
-            power, decay = np.pad(power, ((0, 30), (0, 0))), self.rng.uniform(0.5, 0.85)
-            power += gain(self.rng.uniform(-20, -5)) * lfilter([0, 1 - decay], [1, -decay], power, axis=0).astype("f")
+            power, decay = np.pad(power, ((0, TAIL), (0, 0))), self.rng.uniform(0.5, 0.85)
+            lags = np.subtract.outer(*[np.arange(len(power))] * 2)
+            response = np.pad((1 - decay) * decay ** np.arange(TAIL), 1).astype(np.float32)[lags.clip(0, TAIL + 1)]
+            power += gain(self.rng.uniform(-20, -5)) * (response @ power)
         return power / (power[first:last].sum(1).mean() + 1e-20), first, last
 
     def foreign(self, like: Excerpt) -> tuple[Power, int, int]:
@@ -194,7 +196,7 @@ class Mixer:
             if self.chance(0.08):
                 at = start + first + int(self.rng.uniform(0, 0.7) * length)
             elif dense and self.chance(0.9):
-                at = start + last + int(self.rng.uniform(0, 1) ** 2 * min(length, 30)) + length // 10
+                at = start + last + round(self.rng.uniform(0, 1) ** 2 * min(length + 1, 30)) + length // 10
             else:
                 at = start + last + int(self.rng.uniform(5, 70) + 0.2 * length)
         if self.chance(0.1):  # a recording at a lower rate

@@ -5,14 +5,20 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from scipy.ndimage import maximum_filter1d
-from scipy.special import log_softmax
 from torch import Tensor
 
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk
 from fewsound.detection.confidence import Values
-from fewsound.detection.examples import ABOVE_FLOOR_DB, LONGEST_EVENT, LONGEST_PAUSE, Span, prominence_db, smoothed
+from fewsound.detection.examples import (
+    ABOVE_FLOOR_DB,
+    LONGEST_EVENT,
+    LONGEST_PAUSE,
+    Span,
+    prominence_db,
+    running_max,
+    smoothed,
+)
 from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, features_of, pooled
 from fewsound.detection.head import DetectorHead, Profiles
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
@@ -117,7 +123,7 @@ class ClassifierScorer:
             level = 10 * np.log10(features.foreground[row].numpy() + SILENCE)
             prominent = prominence_db(smoothed((chunk.power / chunk.background).numpy())) > ABOVE_FLOOR_DB
             activity = np.zeros((len(level), FIRST_CLASS + len(self.classifier.bias)))
-            activity[:, ANY] = prominent & (level > maximum_filter1d(level, 2 * self.NEAR_FRAMES + 1) - self.RANGE_DB)
+            activity[:, ANY] = prominent & (level > running_max(level, self.NEAR_FRAMES) - self.RANGE_DB)
             activity[:-3, ONSET] = (level[3:] - level[:-3]).clip(0, 3 * self.RISE_DB) / (3 * self.RISE_DB)
             chunks.append(_chunk(chunk, features, row, activity))
         return chunks
@@ -127,7 +133,7 @@ class ClassifierScorer:
         shift = self.encoder.mel.options.shift
         embedding = self.encoder.embed(chunk.samples[span[0] * shift : span[1] * shift], self.encoder.rate)[None]
         known = self.SLOPE * (float(self.classifier.in_distribution_score(embedding)) - boundary)
-        return (max(known, -30) + log_softmax(self.classifier(embedding)[0].numpy()))[profiles.numbers.numpy()]
+        return (max(known, -30) + self.classifier(embedding)[0].log_softmax(0).numpy())[profiles.numbers.numpy()]
 
     def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
         boundary = min(float(self.classifier.threshold), self.EVENT_SCORE) - self.EVENT_LEEWAY

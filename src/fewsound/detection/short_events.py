@@ -8,7 +8,7 @@ import numpy as np
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, Chunk
 from fewsound.detection.confidence import Values
-from fewsound.detection.examples import Span, runs
+from fewsound.detection.examples import Span, running_max, runs
 from fewsound.detection.head import Profiles
 from fewsound.detection.scorers import Scorer
 from fewsound.encoders.procedural.frames import SILENCE
@@ -40,11 +40,11 @@ class Proposal(NamedTuple):
 def pieces(activity: Values, shortest: float) -> list[Span]:
     """Runs of activity, cut where a new event starts, unless that leaves fewer than `shortest` frames."""
     result: list[Span] = []
+    onsets = np.flatnonzero(activity[:, ONSET] >= running_max(activity[:, ONSET], round(shortest)).clip(min=NEW_ONSET))
     for first, last in runs(activity[:, ANY] > STAY):
         if activity[first:last, ANY].max() > START:
-            onsets, cuts = activity[first:last, ONSET], [first]
-            for begin, end in runs(onsets > NEW_ONSET):
-                cut = first + begin + int(onsets[begin:end].argmax())
+            cuts = [first]
+            for cut in onsets[(first < onsets) & (onsets < last)].tolist():
                 if min(cut - cuts[-1], last - cut) >= shortest:
                     cuts.append(cut)
             result += zip(cuts, [*cuts[1:], last], strict=True)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
 
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, Chunk
@@ -62,7 +61,7 @@ class StateTracker:
         odds = self._window_odds()
         self._odds = [entry for entry in self._odds if entry[0] > self._now - PIECE - 2 * LOOK_BACK]
         self._odds.append((self._now - HOP, odds))
-        total = logsumexp(odds)
+        total = np.logaddexp.reduce(odds)
         evidence = np.append(np.clip(total, -MOST_ODDS, MOST_ODDS) + (odds - odds.max()).clip(min=-MOST_ODDS), 0)
         self._since[self._advantage == 0] = self._now - 3 * HOP // 2
         self._since = self._since.clip(min=self._now - LOOK_BACK)
@@ -83,7 +82,9 @@ class StateTracker:
 
     def _window_odds(self) -> Values:
         window = Chunk.joined(self._window)
-        odds = confidence.level_odds(10 * torch.log10(window.power.sum(1).mean() + SILENCE)[None].numpy(), self._profiles)
+        odds = confidence.level_odds(
+            10 * torch.log10(window.power.sum(1).mean() + SILENCE)[None].numpy(), self._profiles
+        )
         return odds[0] + self._scorer.state_odds(window) if odds.max() > -20 else odds[0]
 
     def _change(self, state: int, about: int) -> list[Piece]:

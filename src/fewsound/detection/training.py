@@ -122,7 +122,9 @@ def _sources(clips: Sequence[tuple[list[Excerpt], str]], label: int) -> list[Sou
     names = list(dict.fromkeys(group for _, group in clips))
     places = [names.index(group) for _, group in clips] if len(names) > 1 else list(range(len(clips)))
     folds = [place % FOLDS if len(clips) > 1 else FOREIGN for place in places]
-    ranked = [(rank, excerpt, fold) for (clip, _), fold in zip(clips, folds, strict=True) for rank, excerpt in enumerate(clip)]
+    ranked = [
+        (rank, excerpt, fold) for (clip, _), fold in zip(clips, folds, strict=True) for rank, excerpt in enumerate(clip)
+    ]
     return [Source(excerpt, label, fold) for _, excerpt, fold in sorted(ranked, key=lambda entry: entry[0])]
 
 
@@ -136,9 +138,13 @@ def _features(encoder: ProceduralEncoder, stretches: Sequence[Power], errors_db:
     """`errors_db` lower the estimate of each background, as when it has just become louder."""
     power = torch.from_numpy(np.stack(stretches))
     background = background_power(block_means(power)) * torch.from_numpy(gain(-np.atleast_1d(errors_db)))[:, None]
-    parts = [features_of(encoder, *batch) for batch in zip(power.split(4), (background + SILENCE).split(4), strict=True)]
+    parts = [
+        features_of(encoder, *batch) for batch in zip(power.split(4), (background + SILENCE).split(4), strict=True)
+    ]
     stages, contrast, foreground = zip(*parts, strict=True)
-    return Features([torch.cat(stage) for stage in zip(*stages, strict=True)], torch.cat(contrast), torch.cat(foreground))
+    return Features(
+        [torch.cat(stage) for stage in zip(*stages, strict=True)], torch.cat(contrast), torch.cat(foreground)
+    )
 
 
 def _pooled(features: Features, energy: Tensor, spans: Sequence[Sequence[Span]], shares: Views) -> list[Tensor]:
@@ -161,7 +167,7 @@ def _frame_targets(scenes: Sequence[Scene], classes: int) -> tuple[Tensor, Tenso
             if label == FOREIGN:
                 weight[first:last, :FIRST_CLASS] *= FOREIGN_WEIGHT
             else:
-                tolerance = 1 + (last - first) // 40
+                tolerance = (last - first > 5) + (last - first) // 40
                 target[first:last, [ANY, FIRST_CLASS + label]] = 1
                 target[max(0, first - tolerance) : first + tolerance + 1, ONSET] = 1
     weights[..., ONSET] *= 1 + 2 * targets[..., ONSET]

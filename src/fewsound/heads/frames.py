@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 ANY, ONSET, FIRST_CLASS = range(3)  # the outputs: an event of any class, the start of one, and then each class
@@ -13,11 +15,16 @@ LEARNING_RATE, WARMUP_STEPS, WEIGHT_DECAY, MOMENTA = 0.01, 8, 0.3, (0.9, 0.98)
 INPUT_DEVIATION = 0.3
 
 
-@lru_cache(maxsize=64)
 def interpolation(steps: int, finer: int) -> Tensor:
     """The matrix [finer, steps] that interpolates linearly between steps. The first of both coincide."""
-    places = (torch.arange(finer) * (steps / finer)).clamp_max(steps - 1)
-    return (1 - (places[:, None] - torch.arange(steps)).abs()).relu()
+    return torch.from_numpy(_interpolation(steps, finer))
+
+
+@lru_cache(maxsize=64)
+def _interpolation(steps: int, finer: int) -> NDArray[np.float32]:
+    """An array, because a cached tensor could be one of the ONNX exporter's stand-ins."""
+    places = (np.arange(finer) * (steps / finer)).clip(max=steps - 1)
+    return (1 - np.abs(places[:, None] - np.arange(steps))).clip(min=0).astype(np.float32)
 
 
 class FrameHead(nn.Module):
