@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
-from numbers import Real
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
@@ -42,7 +42,7 @@ class Detector:
         threshold: float | None = None,
     ) -> None:
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-        if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+        if not (isinstance(threshold, int | float | np.number) and 0 <= threshold <= 1):
             raise FewsoundError(f"the threshold must be a number from 0 to 1, not {threshold!r}")
         limits.require_format(rate)
         scorer: Scorer

@@ -70,7 +70,7 @@ def generated(fbank: FbankOptions) -> Generated:
 
 
 def gain(decibels: float | Power) -> Power:
-    return np.float32(10) ** (np.asarray(decibels, np.float32) / 10)
+    return np.asarray(10 ** (np.asarray(decibels, np.float32) / 10), np.float32)
 
 
 def _interpolated(values: Power, places: np.ndarray, axis: int) -> Power:
@@ -96,7 +96,7 @@ class Mixer:
         return bool(self.rng.random() < probability)
 
     def pick(self, items: Sequence[Item] | np.ndarray) -> Item:
-        return items[self.rng.integers(len(items))]
+        return items[int(self.rng.integers(len(items)))]
 
     def curve(self, points: int, knots: int = 6) -> Power:
         """A random broken line with a deviation of about one."""
@@ -119,7 +119,7 @@ class Mixer:
             colour = 6 * self.curve(len(self.bands), 8) + self.rng.uniform(-40, 10) * self.height
             colour += self.chance(0.3) * self.rng.uniform(0, 30) * np.exp(-15 * self.height)
             spectrum = gain(colour + self.chance(0.3) * 12 * (self.rng.normal(size=len(self.bands)) - 1).clip(min=0))
-        gusts = gain(self.rng.uniform(0, 4) * self.chance(0.5) * self.curve(frames, self.rng.integers(3, 20)))
+        gusts = gain(self.rng.uniform(0, 4) * self.chance(0.5) * self.curve(frames, int(self.rng.integers(3, 20))))
         return self.looped(self.generated.noise, frames) * (spectrum / spectrum.sum()) * gusts[:, None]
 
     def generated_sound(self, sounds: Power) -> Power:
@@ -162,7 +162,7 @@ class Mixer:
         else:
             power = self.generated_sound(self.generated.voices if self.chance(0.8) else self.generated.textures)
             energy = power.sum(1)
-            start = self.pick(np.flatnonzero(energy > 0.3 * energy.max()))
+            start: int = self.pick(np.flatnonzero(energy > 0.3 * energy.max()))
             power = power[max(0, start - self.rng.integers(1 + frames // 2)) :][:frames]
         energy = power.sum(1) + 1e-20
         loud = np.flatnonzero(energy >= energy.max() / 300)

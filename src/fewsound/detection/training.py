@@ -134,7 +134,7 @@ def _in_turn(by_class: dict[int, list[Source]], mixer: Mixer) -> Iterator[Source
         yield from (row[index] for index in mixer.rng.permutation(len(row)))
 
 
-def _features(encoder: ProceduralEncoder, stretches: Sequence[Power], errors_db: Power | float = 0) -> Features:
+def _features(encoder: ProceduralEncoder, stretches: Sequence[Power], errors_db: np.ndarray | float = 0) -> Features:
     """`errors_db` lower the estimate of each background, as when it has just become louder."""
     power = torch.from_numpy(np.stack(stretches))
     background = background_power(block_means(power)) * torch.from_numpy(gain(-np.atleast_1d(errors_db)))[:, None]
