@@ -16,7 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewsound.data.clip import Clip, connected_components, grouped, has_groups, natural_order
-from fewsound.data.signature import SIGNATURE_SIZE, Floats, Signature, continuity, shared_anchors, similarity, texture
+from fewsound.data.signature import (
+    SIGNATURE_SIZE,
+    Floats,
+    Signature,
+    continuity,
+    shared_anchors,
+    similarity,
+    starts_in_mid_sound,
+    texture,
+)
 
 BLOCK = 1000  # the most clips that are all compared with each other
 REFERENCE_CLIPS = 300  # a sample that shows whether a background is particular to one class
@@ -31,6 +40,7 @@ SETTING_WEIGHT = 3.0  # how strongly matches with other classes, which show a co
 # The margin by which the clips of one recording match each other better than they match other classes.
 CONTRAST, CONTRAST_IN_ONE_SETTING = 1.0, 7.0
 TEXTURE, STRONG_TEXTURE = 0.025, 0.15
+STEADY_FOREGROUND_DB = 5  # the most by which a steady sound rises above its own quietest part
 
 Links = list[list[str]]  # sets of `Clip.sound`
 Signatures = Mapping[str, Floats]  # by digest
@@ -113,18 +123,19 @@ def _examine(clips: Sequence[Clip], others: Sequence[Clip], signatures: Signatur
     scores, most = similarity(parts, parts), MOST * len(clips)
     # How well each clip matches the closest tenth of the others. With one class, a common setting must be assumed.
     to_others = np.quantile(similarity(parts, _unpacked(others, signatures)), 0.9, 1) if others else 0 * scores[0]
-    joins = _links(clips, _joins(parts, scores, series))
+    discounts = SETTING_WEIGHT * np.maximum(to_others - RELATED, 0)
+    joins = _links(clips, _joins(parts, scores, discounts, series))
     clusters = _links(clips, _clusters(scores + _name_bonus(series, len(clips)), _has_background(parts)))
     uniform = _largest(joins + clusters) > most
     within, across = np.median(scores[np.triu_indices(len(clips), 1)]), np.median(to_others)
     contrast = CONTRAST if across < SUSPECTED else CONTRAST_IN_ONE_SETTING
-    own_background = within > across + contrast and _has_background(parts).mean() >= 0.5
+    own_background = within > across + contrast and _are_excerpts(parts)
     own_texture = texture(parts) if own_background and len(clips) > 2 else 0  # one pair may match by chance
     return _ClassEvidence(
         clips,
         series,
         joins,
-        SETTING_WEIGHT * np.maximum(to_others - RELATED, 0),
+        discounts,
         uniform,
         one_recording=_largest(joins) > most or (uniform and own_texture > STRONG_TEXTURE),
         suspected=within > SUSPECTED and own_texture > TEXTURE,
@@ -132,7 +143,9 @@ def _examine(clips: Sequence[Clip], others: Sequence[Clip], signatures: Signatur
     )
 
 
-def _joins(parts: Signature, scores: NDArray[np.float64], series: Sequence[list[int]]) -> Iterator[Sequence[int]]:
+def _joins(
+    parts: Signature, scores: NDArray[np.float64], discounts: NDArray[np.float64], series: Sequence[list[int]]
+) -> Iterator[Sequence[int]]:
     """Pairs of clips that overlap, or of which one continues the other."""
     ratios = continuity(parts)
     yield from np.argwhere(np.triu(shared_anchors(parts) >= SHARED_ANCHORS, 1)).tolist()
@@ -142,6 +155,7 @@ def _joins(parts: Signature, scores: NDArray[np.float64], series: Sequence[list[
         evidence = ratios[members[:-1], members[1:]]
         if np.logaddexp(np.log(0.25), np.log(0.75) + evidence).sum() > CONTINUES:
             support = scores[members[:-1], members[1:]] + 2 * np.maximum(evidence, 0)
+            support -= discounts[members[1:]] * (evidence < -CONTINUES)  # a plain break leaves only the similarity
             yield from (pair for pair, score in zip(pairwise(members), support, strict=True) if score > RELATED)
 
 
@@ -172,6 +186,12 @@ def _similar(classes: Sequence[_ClassEvidence], signatures: Signatures) -> Links
 def _has_background(parts: Signature) -> NDArray[np.bool_]:
     """False for a short hit or syllable, whose quietest part is still the sound itself."""
     return (parts.steady_seconds[:, 0] >= 0.15) | (parts.seconds[:, 0] >= 1.2)
+
+
+def _are_excerpts(parts: Signature) -> bool:
+    """Whether clips look like parts of something longer. Separate strikes of a cymbal match too, but do not."""
+    steady = np.median((parts.spectrum - parts.background).mean(1)) < STEADY_FOREGROUND_DB
+    return bool(_has_background(parts).mean() >= 0.5 and (steady or starts_in_mid_sound(parts).mean() >= 0.2))
 
 
 def _clusters(scores: NDArray[np.float64], usable: NDArray[np.bool_]) -> Iterator[Sequence[int]]:

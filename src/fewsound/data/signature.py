@@ -127,6 +127,12 @@ def similarity(clips: Signature, others: Signature) -> NDArray[np.float64]:
     return 8 * correlation - 1.5 * log_distance(clips.background, others.background) - 0.7 * log_distance(*shapes)
 
 
+def starts_in_mid_sound(clips: Signature) -> NDArray[np.bool_]:
+    """Whether each clip's first samples are within 10 dB of its mean power, unlike a take with a quiet lead-in."""
+    power = 10 ** (clips.spectrum.astype(float) / 10) @ np.diff(BAND_EDGES) / (FRAME / 2)
+    return np.square(clips.start[:, :ORDER].astype(float)).mean(1) > power / 10
+
+
 def texture(clips: Signature) -> float:
     """How much fine structure the clips share throughout the spectrum, as a correlation.
 
