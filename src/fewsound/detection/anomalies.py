@@ -1,0 +1,199 @@
+"""Abnormal stretches of a recording or a live stream, for a model of normal sound.
+
+Overlapping windows, as long as the normal examples were, are scored one by one. A few in a hundred normal windows
+exceed the threshold, so one of them is no alarm yet: the amounts by which they exceed it are summed, as in Page's
+CUSUM (1954), and an alarm needs a sum of EVIDENCE. A gross fault reaches that at once, and a slight one by lasting.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewsound import audio
+from fewsound.detection.differences import Difference, find_differences
+from fewsound.detection.events import Continuation, Event
+from fewsound.detection.normal import NormalProfile
+from fewsound.encoders.base import Encoder
+from fewsound.errors import FewsoundError
+from fewsound.heads.novelty import NoveltyHead
+
+LABEL = "unknown"
+HOPS = 4  # windows begin this often in the length of one
+EVIDENCE, RECOVERY = 4.0, 3.0  # log odds times window lengths: the sum that raises an alarm, and the fall that ends it
+FIRST_SECONDS, LATER_SECONDS = 3.0, 10.0  # a lasting alarm is reported after this long, and then at this interval
+WHOLE_WINDOWS = 2  # a clip up to this many windows long is scored in one piece
+
+
+@dataclass(frozen=True)
+class Anomaly(Event):
+    """An abnormal stretch. `confidence` is its highest novelty, and `differences` describe the window that had it."""
+
+    differences: tuple[Difference, ...] = ()
+
+
+@dataclass(frozen=True)
+class AnomalyContinuation(Anomaly, Continuation):
+    """A further piece of a lasting alarm in a stream."""
+
+
+class Judgement(NamedTuple):
+    """A clip's novelty and, if that is above the threshold, how the clip differs from normal."""
+
+    novelty: float
+    differences: tuple[Difference, ...]
+
+
+class _Window(NamedTuple):
+    log_odds: float
+    start: int  # in samples
+    samples: audio.Samples
+
+
+class _Scorer:
+    """Scores and explains windows of sound at one rate."""
+
+    def __init__(
+        self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None
+    ) -> None:
+        threshold = float(head.threshold) if threshold is None else threshold
+        if not 0 <= threshold <= 1:
+            raise FewsoundError(f"the threshold must be between 0 and 1, not {threshold}")
+        self.encoder, self.head, self.profile, self.rate = encoder, head, profile, rate
+        self.limit = float(torch.tensor(threshold, dtype=torch.float64).logit())
+        self.hop = max(1, round(float(profile.window_seconds) * rate / HOPS))
+        self.length = HOPS * self.hop
+
+    def score(self, samples: audio.Samples, start: int) -> _Window:
+        return _Window(float(self.head.log_odds(self.encoder.embed(samples, self.rate)[None])), start, samples)
+
+    def explain(self, window: _Window) -> tuple[Difference, ...]:
+        normal = self.profile.level_mean, self.profile.level_spread
+        return find_differences(window.samples, self.rate, *normal, self.head.uses_level, window.start / self.rate)
+
+
+def judge_clip(
+    encoder: Encoder,
+    head: NoveltyHead,
+    profile: NormalProfile,
+    samples: audio.Samples,
+    rate: float,
+    threshold: float | None = None,
+) -> Judgement:
+    """The novelty of a mono clip of any length. It is explained if above `threshold`, by default the head's.
+
+    A clip much longer than the normal examples is scored in windows. Its novelty is then their mean, in log odds,
+    or about the highest threshold at which an `AnomalyDetector` would raise an alarm in it, if that is higher.
+    """
+    scorer, (first, last) = _Scorer(encoder, head, profile, rate, threshold), audio.sound_span(samples)
+    if last - first <= WHOLE_WINDOWS * scorer.length or not profile.is_continuous:
+        windows = [scorer.score(samples, 0)]
+    else:
+        starts = np.linspace(first, last - scorer.length, 1 + (last - first - scorer.length) // scorer.hop)
+        windows = [scorer.score(samples[start : start + scorer.length], start) for start in starts.astype(int).tolist()]
+    log_odds = _pooled(torch.tensor([window.log_odds for window in windows], dtype=torch.float64))
+    worst = max(windows, key=lambda window: window.log_odds)
+    return Judgement(float(log_odds.sigmoid()), scorer.explain(worst) if log_odds > scorer.limit else ())
+
+
+def _pooled(log_odds: Tensor) -> Tensor:
+    lengths = [2**power for power in range(len(log_odds).bit_length())]
+    runs = [log_odds.unfold(0, length, 1).mean(1).max() - EVIDENCE * HOPS / length for length in lengths]
+    return torch.stack([log_odds.mean(), *runs]).max()
+
+
+@dataclass
+class _Stretch:
+    """Windows since the sum left zero. Its times are in samples, and it ends where the sum was highest."""
+
+    start: int  # of the part that has not been reported
+    end: int = 0
+    total: float = 0.0
+    highest: float = 0.0
+    worst: _Window | None = None  # in the part that has not been reported
+    reported: bool = False
+
+
+class AnomalyDetector:
+    """Finds abnormal stretches in mono sound at `rate` that arrives in blocks. Their sizes change nothing.
+
+    `threshold` is a novelty, by default the head's. An alarm that lasts is reported after a few seconds, and then
+    in abutting `Continuation`s.
+
+        detector = AnomalyDetector(encoder, head, profile, rate)
+        for block in blocks:
+            print(*detector.push(block))
+        print(*detector.finish())
+    """
+
+    def __init__(
+        self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None = None
+    ) -> None:
+        self._scorer = _Scorer(encoder, head, profile, rate, threshold)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._blocks: list[audio.Samples] = []  # the sound from `_kept` to `_received`
+        self._kept = self._received = self._next = 0  # in samples; `_next` is the start of the next window
+        self._stretch: _Stretch | None = None
+
+    def push(self, samples: audio.Samples) -> list[Event]:
+        """Take the next block, and return the events that it completes."""
+        self._blocks.append(np.array(samples, np.float32))  # a copy: the caller may reuse its buffer
+        self._received += len(samples)
+        hop, length = self._scorer.hop, self._scorer.length
+        if self._received < self._next + length:
+            return []
+        sound, events = np.concatenate(self._blocks), []
+        while self._next + length <= self._received:
+            window = self._scorer.score(sound[self._next - self._kept :][:length].copy(), self._next)
+            events += self._advance(window, self._next + (length + hop) // 2)
+            self._next += hop
+        self._blocks, self._kept = [sound[self._next - hop - self._kept :].copy()], self._next - hop
+        return events
+
+    def finish(self) -> list[Event]:
+        """End the stream, and return the remaining events. The detector is then ready for another stream."""
+        events = []
+        if self._received:  # a last window ends with the stream
+            tail = np.concatenate(self._blocks)[-self._scorer.length :]
+            events += self._advance(self._scorer.score(tail, self._received - len(tail)), self._received)
+        if stretch := self._stretch:
+            throughout = stretch.start == 0 and stretch.total > 0  # a short recording cannot gather the evidence
+            events += self._report(stretch) if throughout or stretch.highest > EVIDENCE else []
+        self._restart()
+        return events
+
+    def _advance(self, window: _Window, end: int) -> list[Event]:
+        """Add a window, which stands for the hop in its middle; that ends at `end`."""
+        scorer = self._scorer
+        excess = float(np.clip(window.log_odds - scorer.limit, -1e6, 1e6)) / HOPS  # a limit may be infinite
+        if self._stretch is None:
+            if excess <= 0:
+                return []
+            self._stretch = _Stretch(self._next + (scorer.length - scorer.hop) // 2 if self._next else 0)
+        stretch = self._stretch
+        stretch.total += excess
+        if stretch.worst is None or window.log_odds > stretch.worst.log_odds:
+            stretch.worst = window
+        if stretch.total > stretch.highest:
+            stretch.highest, stretch.end = stretch.total, end
+            due = stretch.end - stretch.start >= scorer.rate * (LATER_SECONDS if stretch.reported else FIRST_SECONDS)
+            return self._report(stretch) if due and stretch.highest > EVIDENCE else []
+        if stretch.total > max(0, stretch.highest - RECOVERY):
+            return []
+        self._stretch = None
+        return self._report(stretch) if stretch.highest > EVIDENCE else []
+
+    def _report(self, stretch: _Stretch) -> list[Event]:
+        """The part of a stretch that has not been reported yet."""
+        if stretch.worst is None or stretch.end <= stretch.start:
+            return []
+        kind, rate = AnomalyContinuation if stretch.reported else Anomaly, self._scorer.rate
+        novelty = 0.5 + 0.5 * math.tanh(stretch.worst.log_odds / 2)
+        event = kind(stretch.start / rate, stretch.end / rate, LABEL, novelty, self._scorer.explain(stretch.worst))
+        stretch.start, stretch.worst, stretch.reported = stretch.end, None, True
+        return [event]
