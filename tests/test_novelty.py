@@ -164,7 +164,7 @@ def test_short_streams_and_extreme_thresholds():
     assert [(event.start, event.end) for event in detected(machine(), whine(hum(200, 0.5)))] == [(0, 0.5)]
     assert detected(machine(), whine(hum(200, 2)), threshold=1) == []
     assert [(event.start, event.end) for event in detected(machine(), hum(200, 2), threshold=0)] == [(0, 2)]
-    with pytest.raises(FewsoundError, match="between 0 and 1"):
+    with pytest.raises(FewsoundError, match="from 0 to 1"):
         detected(machine(), hum(200), threshold=97)
 
 

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fewsound import audio
 from fewsound.detection.differences import Difference, find_differences
 from fewsound.detection.events import Continuation, Event
 from fewsound.detection.normal import NormalProfile
+from fewsound.detection.stream_input import StreamInput, checked_threshold
 from fewsound.encoders.base import Encoder
-from fewsound.errors import FewsoundError
-from fewsound.heads.novelty import NoveltyHead
+from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 
-LABEL = "unknown"
 HOPS = 4  # windows begin this often in the length of one
 EVIDENCE, RECOVERY = 4.0, 3.0  # log odds times window lengths: the sum that raises an alarm, and the fall that ends it
 FIRST_SECONDS, LATER_SECONDS = 3.0, 10.0  # a lasting alarm is reported after this long, and then at this interval
@@ -59,9 +59,7 @@ class _Scorer:
     def __init__(
         self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None
     ) -> None:
-        threshold = float(head.threshold) if threshold is None else threshold
-        if not 0 <= threshold <= 1:
-            raise FewsoundError(f"the threshold must be between 0 and 1, not {threshold}")
+        threshold = checked_threshold(threshold, float(head.threshold))
         self.encoder, self.head, self.profile, self.rate = encoder, head, profile, rate
         self.limit = float(torch.tensor(threshold, dtype=torch.float64).logit())
         self.hop = max(1, round(float(profile.window_seconds) * rate / HOPS))
@@ -132,23 +130,19 @@ class AnomalyDetector:
     def __init__(
         self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None = None
     ) -> None:
-        self._scorer = _Scorer(encoder, head, profile, rate, threshold)
-        self._restart()
-
-    def _restart(self) -> None:
-        self._blocks: list[audio.Samples] = []  # the sound from `_kept` to `_received`
-        self._kept = self._received = self._next = 0  # in samples; `_next` is the start of the next window
+        self._input, self._scorer = StreamInput(rate), _Scorer(encoder, head, profile, rate, threshold)
+        self._blocks: list[audio.Samples] = []  # the sound from `_kept` on
+        self._kept = self._next = 0  # in samples; `_next` is the start of the next window
         self._stretch: _Stretch | None = None
 
-    def push(self, samples: audio.Samples) -> list[Event]:
-        """Take the next block, and return the events that it completes."""
-        self._blocks.append(np.array(samples, np.float32))  # a copy: the caller may reuse its buffer
-        self._received += len(samples)
+    def push(self, samples: ArrayLike) -> list[Event]:
+        """Take the next samples, as floats in [-1, 1] or as int16 or int32, and return the events that they settle."""
+        self._blocks.append(self._input.take(samples).copy())  # the caller may reuse its buffer
         hop, length = self._scorer.hop, self._scorer.length
-        if self._received < self._next + length:
+        if self._input.samples < self._next + length:
             return []
         sound, events = np.concatenate(self._blocks), []
-        while self._next + length <= self._received:
+        while self._next + length <= self._input.samples:
             window = self._scorer.score(sound[self._next - self._kept :][:length].copy(), self._next)
             events += self._advance(window, self._next + (length + hop) // 2)
             self._next += hop
@@ -156,15 +150,16 @@ class AnomalyDetector:
         return events
 
     def finish(self) -> list[Event]:
-        """End the stream, and return the remaining events. The detector is then ready for another stream."""
+        """End the stream, and return its last events."""
+        if not self._input.end():
+            return []
         events = []
-        if self._received:  # a last window ends with the stream
+        if self._input.samples:  # a last window ends with the stream
             tail = np.concatenate(self._blocks)[-self._scorer.length :]
-            events += self._advance(self._scorer.score(tail, self._received - len(tail)), self._received)
+            events += self._advance(self._scorer.score(tail, self._input.samples - len(tail)), self._input.samples)
         if stretch := self._stretch:
             throughout = stretch.start == 0 and stretch.total > 0  # a short recording cannot gather the evidence
             events += self._report(stretch) if throughout or stretch.highest > EVIDENCE else []
-        self._restart()
         return events
 
     def _advance(self, window: _Window, end: int) -> list[Event]:
@@ -194,6 +189,6 @@ class AnomalyDetector:
             return []
         kind, rate = AnomalyContinuation if stretch.reported else Anomaly, self._scorer.rate
         novelty = 0.5 + 0.5 * math.tanh(stretch.worst.log_odds / 2)
-        event = kind(stretch.start / rate, stretch.end / rate, LABEL, novelty, self._scorer.explain(stretch.worst))
+        event = kind(stretch.start / rate, stretch.end / rate, UNKNOWN, novelty, self._scorer.explain(stretch.worst))
         stretch.start, stretch.worst, stretch.reported = stretch.end, None, True
         return [event]

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from fewsound.backend.weights import restored
 from fewsound.encoders.embedding import Embedding
 
+UNKNOWN = "unknown"  # the label of a sound whose novelty is above the threshold
 LOGISTIC_SLOPE = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal distribution function
 LARGEST_LOG_ODDS = 1000.0
 NORM = 2.5  # above 2, so that a large change in a few values, such as a new tone, outweighs small changes in many
