@@ -157,8 +157,11 @@ def test_two_classes_at_one_time_make_a_valid_kaldi_directory(tmp_path):
 def test_any_text_gives_sound_events_or_a_message(tmp_path):
     rng, pieces = random.Random(0), ["1", "2.5", "-", ":", ",", "\t", "\t", "\n", '"', "\\", "owl", " ", "e9", "a.wav"]
     tree(tmp_path, {"a.wav": None})
+    clips = []
     for _ in range(300):
         opening = rng.choice(["", "1\t2\t", "onset,offset,label\n1,2,", f"{RAVEN}\n", "file,begin,stop\n"])
         tree(tmp_path, {"a.txt": opening + "".join(rng.choices(pieces, k=rng.randrange(8)))})
         with suppress(FewsoundError):
-            assert all(clip.label and 0 <= clip.span[0] < clip.span[1] for clip in labelled_clips(tmp_path))
+            clips += labelled_clips(tmp_path)
+    assert len(clips) >= 10  # a parser that refuses everything must not pass
+    assert all(clip.label and 0 <= clip.span[0] < clip.span[1] for clip in clips)

@@ -65,8 +65,8 @@ def test_the_verdict_says_how_good_on_what_what_is_confused_and_what_to_record(t
     assert re.match(r"More clips, first of 'dog': .*'room2' stands out.* only 5 groups", verdict["What to record next"])
     assert report.by_group.lines[:2] == [["group", "wrong", "error %"], ["room2", "8 of 24", "33.3"]]
     assert report.recall.rows[1:] == [
-        ["dog", 40, "32 of 40", "80.0", "100.0"],
-        ["owl", 40, "40 of 40", "100.0", "83.3"],
+        ["dog", "32 of 40", "80.0", "100.0"],
+        ["owl", "40 of 40", "100.0", "83.3"],
     ]
     assert report.headline.header == ["model", "CER %", "95% interval", "change from forest"]
     report.write(tmp_path)
@@ -127,3 +127,12 @@ def test_a_spectrograms_axes_show_where_the_sound_is():
     excerpt, band = Excerpt.of(samples), spectrogram(tone(2000), PLAYED_RATE, BANDS).mean(1).argmax()
     assert dict(excerpt.kilohertz)["2"] * BANDS == pytest.approx(band + 0.5, abs=0.6)
     assert 0.4 <= dict(excerpt.seconds)["24"] <= 0.5
+
+
+def test_equally_common_confusions_are_counted_and_a_constant_column_is_only_in_the_file(tmp_path):
+    swapped = {"cat": "dog", "dog": "cat", "owl": "owl"}
+    report = reported(diagnosed(corpus(), lambda clip: swapped[clip.label] if clip.fold == "1" else clip.label))
+    assert dict(report.verdict)["Worst confusion"].endswith("50% of all errors. 1 other confusion occurred as often.")
+    assert "16 clips got a wrong answer." in report.html() and "<th>clips</th>" not in report.html()
+    report.write(tmp_path)
+    assert "class,clips,right" in (tmp_path / "recall.csv").read_text()

@@ -39,6 +39,11 @@ class Table:
         kept = [number for number in range(len(self.header)) if number not in columns]
         return replace(self, header=[self.header[n] for n in kept], rows=[[row[n] for n in kept] for row in self.rows])
 
+    def without_constant(self, name: str) -> "Table":
+        """The same table, less the column of this name if all rows agree in it."""
+        column = self.header.index(name)
+        return self.without([column]) if len({row[column] for row in self.rows}) == 1 else self
+
     def text(self) -> str:
         """For a terminal. Cells are never parsed as numbers, so a class called 007 stays 007."""
         cells = [[terminal_text(cell) for cell in line] for line in self.lines]

@@ -55,7 +55,7 @@ class Report:
         condition = diagnosis.summary.condition
         baseline = summaries.get(condition.baseline) if condition.baseline != condition else None
         self.verdict = Verdict(diagnosis, baseline, curve).points(advice=not published)
-        self.error_rates, self.recall = tables.error_rates(summaries), diagnosis.recall()
+        self.error_rates, self.recall = tables.error_rates(summaries), diagnosis.recall().without_constant("clips")
         self.headline = _without_constant_columns(self.error_rates, diagnosis.stored_model)
         of_papers = [
             papers.few_shot(summaries, published),
@@ -103,8 +103,9 @@ class Report:
 
         The tables' own files have all their rows and columns, for programs to read.
         """
-        whole = [self.experiment.diagnosis.by_group(), self.by_class, tables.confusions(self.experiment.summaries)]
-        for block in filter(None, [self.error_rates, *self.of_papers, self.learning_curve, self.recall, *whole]):
+        diagnosis = self.experiment.diagnosis
+        whole = [diagnosis.recall(), diagnosis.by_group(), self.by_class, tables.confusions(self.experiment.summaries)]
+        for block in filter(None, [self.error_rates, *self.of_papers, self.learning_curve, *whole]):
             if isinstance(block, Picture):
                 write_bytes(folder / f"{block.name}.png", block.png)
             else:

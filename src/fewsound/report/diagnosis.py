@@ -13,6 +13,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from fewsound import audio
 from fewsound.data.clip import Clip, classes_of, grouped
+from fewsound.errors import counted
 from fewsound.evaluation.summary import Summary
 from fewsound.report.blocks import Matrix, Table
 from fewsound.report.gallery import PLAYED_RATE, Excerpt, Gallery, Mistake
@@ -69,7 +70,8 @@ class Diagnosis:
     @property
     def note(self) -> str:
         """What the counts in the tables are counts of."""
-        return "Summed over folds and repeats." if len(self.summary.scores) > 1 else ""
+        repeated = len({repeat for _, repeat in self.summary.scores}) > 1
+        return "Each clip counts once for each repeat." if repeated else ""
 
     def _metric(self, metric: Callable[..., Any], labels: Sequence[str], **options: float) -> Any:
         """One of scikit-learn's metrics, over the answers of all runs."""
@@ -117,7 +119,7 @@ class Diagnosis:
         shown = f"The {len(rows)} of {len(groups):,} groups with most errors. " if len(rows) < len(groups) else ""
         header = ["group", "classes", "wrong", "error %"]
         table = Table("per_group", f"Errors by group: {self.method}", header, rows, shown + self.note)
-        return table.without([1]) if most and len({row[1] for row in rows}) == 1 else table
+        return table.without_constant("classes") if most else table
 
     def matrix(self) -> Matrix:
         """The confusion matrix; of many classes, the part that holds the commonest confusions."""
@@ -150,7 +152,8 @@ class Diagnosis:
             Mistake(clip.name, clip.label, wrong[clip].most_common(1)[0][0], Excerpt.of(sound))
             for clip, sound in zip(chosen, self.sounds(chosen), strict=True)
         ]
-        shown = f"{len(chosen)} of the {len(wrong):,} clips that got a wrong answer." if wrong else "No clip was wrong."
+        shown = f"{counted(len(wrong), 'clip')} got a wrong answer." if wrong else "No clip was wrong."
+        shown += f" {len(chosen)} are shown, taken from each class in turn." if len(chosen) < len(wrong) else ""
         return Gallery(f"Wrong clips: {self.method}", items, shown)
 
 

@@ -84,6 +84,8 @@ class Verdict:
         (label, answer, count), errors = confusions[0], sum(count for *_, count in confusions)
         share = f"{100 * count / errors:.0f}% of all errors"
         yield f"'{label}' was taken for '{answer}' {counted(count, 'time')} out of {self._tested[label]}, {share}."
+        if tied := sum(other == count for *_, other in confusions[1:]):
+            yield f"{counted(tied, 'other confusion')} occurred as often."
 
     def _advice(self) -> Iterator[str]:
         diagnosis, groups = self.diagnosis, self.diagnosis.group_errors
