@@ -2,16 +2,46 @@
 
 from pathlib import Path
 
+from fewsound.cli import evaluate_events
+from fewsound.cli.evaluate_model import score_stored_model
 from fewsound.cli.experiment import cross_validation
+from fewsound.cli.train import fit_to_data
+from fewsound.cli.training_summary import summarise_training
+from fewsound.data.clip import classes_of
+from fewsound.data.own import annotated_recordings, labelled_clips
+from fewsound.errors import FewsoundError
 from fewsound.files import require_replaceable, write_text
 from fewsound.report.build import Report
 
 
-def run(data: Path, report: Path | None, seed: int, encoder: Path | None, skip_bad: bool, allow_leaks: bool) -> None:
+def run(
+    data: Path,
+    model: Path | None,
+    report: Path | None,
+    seed: int,
+    encoder: Path | None,
+    skip_bad: bool,
+    allow_leaks: bool,
+) -> None:
+    if model and encoder:
+        raise FewsoundError("a stored model has its own encoder, so --model takes no --encoder")
+    if model and data.exists() and annotated_recordings(data):
+        return evaluate_events.run(data, model, report, skip_bad)
     if report:
         require_replaceable(report, ".html", ".htm")
-    built = Report(cross_validation(data, encoder, seed, skip_bad, allow_leaks))
-    print(built.text(), built.recall.text(), built.learning_curve.note, sep="\n")
+    clips = labelled_clips(data)
+    if model:
+        built = Report(score_stored_model(data, clips, model, skip_bad, allow_leaks))
+    elif len(classes_of(clips)) > 1:
+        built = Report(cross_validation(data, clips, encoder, seed, skip_bad, allow_leaks))
+    elif report:
+        raise FewsoundError("one class has no mistakes to report; train a model, and test it on new data with --model")
+    else:
+        fitted = fit_to_data(data, clips, encoder, skip_bad)
+        lines, _ = summarise_training(fitted.model, [*fitted.data.findings, *fitted.remarks], seed, allow_leaks)
+        return print(*lines, sep="\n")
+    print(built.console())
     if report:
         write_text(report, built.html())
         print(f"Report: {report}")
+    return None

@@ -9,13 +9,15 @@ from torch import Tensor
 
 from fewsound import __version__, audio
 from fewsound.data import splits
-from fewsound.data.caveats import caveats, class_counts
+from fewsound.data.caveats import caveats, class_counts, scope
 from fewsound.data.clip import Clip, class_numbers, require_classes
 from fewsound.data.leaks import refuse_leaks
-from fewsound.data.own import labelled_clips, passed_over_in
+from fewsound.data.own import passed_over_in
 from fewsound.data.sounds import analysed
 from fewsound.data.source import Source
+from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.variants import embed_variants
 from fewsound.evaluation.results import Run
 from fewsound.evaluation.scoring import Probabilities
 from fewsound.evaluation.validation import Trainer, cross_validate, ridge_trainer, with_fewer_clips
@@ -24,7 +26,7 @@ from fewsound.methods.cnn.conditions import cnn_condition
 from fewsound.methods.forest.network import mfcc_statistics
 from fewsound.methods.forest.settings import FRONT_END
 from fewsound.methods.forest.training import grow_forest
-from fewsound.model.training_set import EmbeddedClip, TrainingSet, ingest_for_training
+from fewsound.model.training_input import ingest_for_training
 from fewsound.report.build import Experiment
 from fewsound.report.diagnosis import PLAYED_RATE, Diagnosis
 from fewsound.threads import Pool, cores
@@ -48,12 +50,12 @@ def forest_trainer(inputs: Mapping[str, Tensor], seed: int) -> Trainer:
 
 
 def cross_validation(
-    data: Path, encoder_folder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool
+    data: Path, listed: Sequence[Clip], encoder_folder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool
 ) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
-    source, encoder = Source(labelled_clips(data)), ProceduralEncoder.load(encoder_folder)
+    source, encoder = Source(listed), ProceduralEncoder.load(encoder_folder)
     ingested = ingest_for_training(
-        source, lambda *sound: (EmbeddedClip.of(encoder, *sound), forest_input(*sound)), skip_bad
+        source, lambda _, *sound: (embed_variants(encoder, *sound), forest_input(*sound)), skip_bad
     )
     require_classes(ingested.clips)
     clips = splits.with_folds(ingested.clips, None, seed)
@@ -61,8 +63,7 @@ def cross_validation(
         refuse_leaks(clips)
     folds = splits.require_folds(clips)
     condition = cnn_condition(encoder.network.shape, "given" if encoder_folder else "shipped")
-    training_set = TrainingSet(clips, {key: embedded for key, (embedded, _) in ingested.results.items()})
-    cnn = ridge_trainer(training_set.variants, encoder.blocks)
+    cnn = ridge_trainer(lambda some: Embedding.stack([ingested.results[c.id][0] for c in some]), encoder.blocks)
     forest = forest_trainer({key: statistics for key, (_, statistics) in ingested.results.items()}, seed)
     main, baseline = (
         cross_validate(clips, condition, cnn, seed),
@@ -71,9 +72,13 @@ def cross_validation(
     words = ["fewsound", "evaluate", str(data), "--seed", str(seed)]
     words += ["--encoder", str(encoder_folder)] if encoder_folder else []
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
-    remarks = [class_counts(clips), passed_over_in(data), *map(str, [*ingested.findings, *caveats(clips)])]
+    remarks = [class_counts(clips), passed_over_in(data), *map(str, [*ingested.findings, *caveats(clips), scope(clips)])]
     facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
-    diagnosis = Diagnosis(main, with_fewer_clips(clips, condition, cnn, seed), clips, playable_sounds)
+    fewer, baseline_fewer = (
+        with_fewer_clips(clips, condition, cnn, seed),
+        with_fewer_clips(clips, condition.baseline, forest, seed),
+    )
+    diagnosis = Diagnosis(main, fewer, clips, playable_sounds, baseline_fewer)
     summaries = {condition: main, condition.baseline: baseline}
     return Experiment(data.resolve().name, shlex.join(words), facts, summaries, {}, {}, diagnosis)
 

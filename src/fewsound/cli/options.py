@@ -8,7 +8,10 @@ from fewsound.program import Parser
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
-DATA = "a folder with a folder for each class, a CSV with path and label, or a Kaldi data directory"
+DATA = (
+    "a folder with a folder for each class, recordings with Audacity labels or Raven tables, a CSV with path and "
+    "label, or a Kaldi data directory; for an alarm, a folder or a file of normal sound"
+)
 MODEL = "a model folder"
 JSON = "print a JSON object on each line"
 
@@ -23,15 +26,18 @@ def add_command(commands: Commands, name: str, purpose: str, first: str, explana
 def add_commands(commands: Commands) -> None:
     add_command(commands, "check", "look for faults in labelled recordings", "data", DATA)
 
-    train = add_command(commands, "train", "train a classifier, and estimate its error", "data", DATA)
+    train = add_command(commands, "train", "train a classifier, detector or alarm, and estimate its error", "data", DATA)
     train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder, or a model to replace")
-    evaluate = add_command(
-        commands, "evaluate", "cross-validate beside a baseline, and report the mistakes", "data", DATA
-    )
+    update = add_command(commands, "update", "add clips or classes to a model, or remove a class", "model", MODEL)
+    update.add_argument("data", type=Path, nargs="?", metavar="DATA", help="the new clips, in a form that train reads")
+    update.add_argument("--remove", action="append", default=[], metavar="LABEL", help="a class; may be repeated")
+    evaluate = add_command(commands, "evaluate", "cross-validate or test a model, and report the mistakes", "data", DATA)
+    evaluate.add_argument("--model", type=Path, help="test this stored model, instead of cross-validating")
     evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
     for command in (train, evaluate):
-        command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--encoder", type=Path, metavar="DIR", help="instead of the shipped one")
+    for command in (train, update, evaluate):
+        command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")
         command.add_argument("--allow-leaks", action="store_true", help="score folds that share a recording or group")
 
@@ -39,6 +45,12 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="audio files, or folders of them")
     command.add_argument("--json", action="store_true", help=JSON)
     command.add_argument("--unknown", action="store_true", help='answer "unknown" for a sound unlike every class')
+    command.add_argument(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help='answer "unknown" above this novelty, from 0 to 1; it keeps about this share of the known sounds',
+    )
 
     command = add_command(commands, "export", "write a model for use without fewsound", "model", MODEL)
     choice = command.add_mutually_exclusive_group(required=True)

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from fewsound import audio, limits
+from fewsound.detection.differences import Difference
 from fewsound.model.folder import Files, StoredModel, write_folder
 
 UNKNOWN = "unknown"
@@ -15,10 +16,19 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class Answer:
-    """What a model says of a clip. `known` is False for a clip that is unlike every class."""
+    """What a model says of a clip.
+
+    Attributes:
+        probabilities: One for each class.
+        known: False if the novelty is above the threshold.
+        novelty: From 0 to 1, how unlike every class the clip is; None if the model cannot tell.
+        differences: For an alarm, the bands and times in which an unknown clip differs from normal.
+    """
 
     probabilities: Tensor
     known: bool = True
+    novelty: float | None = None
+    differences: Sequence[Difference] = ()
 
 
 class Model:

@@ -1,56 +1,118 @@
 """The default model, which model.json and the recipes call `cnn`: an encoder with heads on its output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from fewsound import audio
 from fewsound.backend.weights import restored, tensor_bytes
-from fewsound.data.clip import require_classes
-from fewsound.encoders.base import Encoder
+from fewsound.detection.anomalies import AnomalyDetector, judge_clip
+from fewsound.detection.detector import Detector, Listener, detect_blocks
+from fewsound.detection.events import Event
+from fewsound.detection.head import DetectorHead
+from fewsound.detection.normal import NormalProfile
+from fewsound.detection.stream_input import checked_threshold
+from fewsound.detection.training import fit_detector
 from fewsound.encoders.procedural.encoder import ProceduralEncoder, blocks_of
 from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderDescription
 from fewsound.errors import FewsoundError
 from fewsound.files import WEIGHTS
-from fewsound.heads.classifier import ClassifierHead
-from fewsound.heads.ridge import Ridge
+from fewsound.heads.classifier import NOVELTY_THRESHOLD, ClassifierHead
+from fewsound.heads.novelty import NoveltyHead
 from fewsound.model.base import Answer, Model, stored_classes
 from fewsound.model.folder import Files, StoredModel, read_folder
 from fewsound.model.migrations import description_from_format1, head_from_format1
-from fewsound.model.training_set import TrainingSet
+from fewsound.model.training_set import CLIPS, TENSORS, TrainingSet
 
 KIND = "cnn"
 OTHER_KIND = "this needs a cnn, as `fewsound train` makes; {} is of kind {}"
+NOVELTY, NORMAL, DETECTOR = "novelty.safetensors", "normal.safetensors", "detector.safetensors"
 
 
 @dataclass(frozen=True)
 class EncoderModel(Model):
-    encoder: Encoder
-    classifier: ClassifierHead
+    """An encoder and its heads; `model.training` fits them.
+
+    Attributes:
+        classifier: None for a model of one class.
+        novelty: None for a model from a recipe or of format 1, whose classifier gives a weaker novelty score.
+        normal: Only for an alarm: a model of normal sound, which detects whatever differs from it.
+        stored_detector: The detector head, if it was loaded. Use `detector`.
+        training_set: None if it was not stored, or not asked for in loading.
+    """
+
+    encoder: ProceduralEncoder
+    classifier: ClassifierHead | None
     classes: Sequence[Any]
+    novelty: NoveltyHead | None = None
+    normal: NormalProfile | None = None
+    stored_detector: DetectorHead | None = None
+    training_set: TrainingSet | None = None
 
-    @classmethod
-    def fit(cls, encoder: Encoder, training_set: TrainingSet) -> Self:
-        clips = training_set.clips
-        classes = require_classes(clips)
-        return cls(encoder, Ridge(training_set.variants(clips), clips, encoder.blocks).fit(), classes)
+    @cached_property
+    def detector(self) -> DetectorHead | None:
+        """The detector head. It is fitted when first needed, so a program that only classifies does not wait for it."""
+        if self.stored_detector or self.normal or not (training_set := self.training_set):
+            return self.stored_detector
+        numbers = {str(label): number for number, label in enumerate(self.classes)}
+        clips = training_set.example_clips()
+        examples, labels = [training_set.examples[c.digest] for c in clips], [numbers.get(c.label) for c in clips]
+        return fit_detector(self.encoder, examples, labels, [clip.group for clip in clips], self.classes)
 
-    def answer(self, samples: audio.Samples, rate: float) -> Answer:
+    def novelty_threshold(self, given: float | None = None) -> float:
+        """The novelty above which a clip is unknown: the one given, or the model's own."""
+        own = self.novelty.threshold if self.novelty else torch.tensor(NOVELTY_THRESHOLD)
+        return checked_threshold(given, float(own))
+
+    def answer(self, samples: audio.Samples, rate: float, threshold: float | None = None) -> Answer:
+        """`threshold` replaces the model's own novelty threshold."""
+        threshold, certain = self.novelty_threshold(threshold), torch.ones(1).double()
+        if self.normal and self.novelty:
+            novelty, differences = judge_clip(self.encoder, self.novelty, self.normal, samples, rate, threshold)
+            return Answer(certain, novelty <= threshold, novelty, differences)
         embedding = self.encoder.embed(samples, rate)[None]
-        known = bool(self.classifier.in_distribution_score(embedding) >= self.classifier.threshold)
-        return Answer(self.classifier(embedding)[0].double().softmax(0), known)
+        if self.novelty:
+            novelty = float(self.novelty.log_odds(embedding).double().sigmoid())
+        elif self.classifier:
+            novelty = float(self.classifier.novelty(embedding))
+        else:
+            raise FewsoundError("this model has too few examples to classify clips; it can only detect")
+        probabilities = self.classifier(embedding)[0].double().softmax(0) if self.classifier else certain
+        return Answer(probabilities, novelty <= threshold, novelty)
+
+    def stream(self, rate: float, threshold: float | None = None) -> Listener:
+        """A detector for one stream of sound: of events or, for an alarm, of abnormal stretches."""
+        if self.normal and self.novelty:
+            return AnomalyDetector(self.encoder, self.novelty, self.normal, rate, threshold)
+        return Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
+
+    def detect(self, rate: float, blocks: Iterable[audio.Samples], threshold: float | None = None) -> Iterator[Event]:
+        """The events in a whole recording, in order."""
+        return detect_blocks(self.stream(rate, threshold), blocks)
+
+    def require_training_set(self) -> TrainingSet:
+        if not self.training_set:
+            raise FewsoundError(
+                "this model does not hold its training clips, as it is from fewsound 0.3 or from a recipe, or its "
+                f"{TENSORS} was removed. It must be trained once more on all its clips; then it can be updated"
+            )
+        return self.training_set
 
     def description(self) -> dict[str, Any]:
         return {"network": KIND, **self.encoder.description(), "classes": self.classes}
 
     def files(self, encoder_file: Path | None = None) -> Files:
         """`encoder_file` already holds this encoder's weights; the runs of an experiment share it by hard links."""
+        heads = {WEIGHTS: self.classifier, NOVELTY: self.novelty, NORMAL: self.normal, DETECTOR: self.detector}
         return {
             ENCODER_WEIGHTS: encoder_file or tensor_bytes(self.encoder.weights()),
-            WEIGHTS: tensor_bytes(self.classifier.state_dict()),
+            **{name: tensor_bytes(head.state_dict()) for name, head in heads.items() if head},
+            **(self.training_set.files() if self.training_set else {}),
         }
 
     @classmethod
@@ -62,9 +124,18 @@ class EncoderModel(Model):
     def from_stored(cls, stored: StoredModel, with_training_set: bool) -> Self:
         if stored.description["network"] != KIND:
             raise FewsoundError(OTHER_KIND.format(stored.folder, stored.description["network"]))
-        build = partial(ConvNetwork, _encoder_description(stored))
+        build, classes = partial(ConvNetwork, _encoder_description(stored)), stored_classes(stored)
         network = restored(build, stored.tensors(ENCODER_WEIGHTS), stored.folder / ENCODER_WEIGHTS).eval()
-        return cls(ProceduralEncoder(network), stored_classifier(stored), stored_classes(stored))
+        kept = with_training_set and stored.still_has(CLIPS) and stored.still_has(TENSORS)
+        return cls(
+            ProceduralEncoder(network),
+            stored_classifier(stored) if len(classes) > 1 or stored.has(WEIGHTS) else None,
+            classes,
+            NoveltyHead.from_state(stored.tensors(NOVELTY), stored.folder / NOVELTY) if stored.has(NOVELTY) else None,
+            NormalProfile.from_state(stored.tensors(NORMAL), stored.folder / NORMAL) if stored.has(NORMAL) else None,
+            DetectorHead.from_state(stored.tensors(DETECTOR)) if stored.has(DETECTOR) else None,
+            TrainingSet.from_stored(stored) if kept else None,
+        )
 
 
 def as_encoder_model(model: Model) -> EncoderModel:

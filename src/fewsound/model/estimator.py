@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,24 +16,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from fewsound import audio, limits
 from fewsound.data.clip import as_label
+from fewsound.data.findings import Finding
 from fewsound.data.sounds import UNREADABLE, Result, Unreadable
-from fewsound.data.source import Location, Sound, SoundList
-from fewsound.detection.detector import Event, detect
-from fewsound.encoders.base import Encoder
+from fewsound.data.source import Location, Sound, SoundList, as_pair, checked_pair
+from fewsound.detection.detector import Listener
+from fewsound.detection.events import Event
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.model import saving
-from fewsound.model.base import Answer, Model
+from fewsound.model.base import UNKNOWN, Answer, Model
 from fewsound.model.encoder_model import EncoderModel, as_encoder_model
 from fewsound.model.loading import load_model
-from fewsound.model.training_set import EmbeddedClip, TrainingSet, ingest_for_training
+from fewsound.model.training import fit_model, update_model
+from fewsound.model.training_input import read_training_set
+from fewsound.model.training_set import TrainingSet
 from fewsound.threads import clip_threads
+
+BLOCK = 2**18  # samples of an array that are given to the detector at a time
 
 
 class SoundClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of sounds that learns from a few examples of each class.
 
-    A sound is the path of an audio file, or a pair of samples and their rate in Hz.
+    A sound is the path of an audio file, or a pair of samples and their rate in Hz. Fitted on one class, the
+    classifier is an alarm: it answers that class or "unknown", and detects the stretches that are unlike it.
 
     Parameters
     ----------
@@ -48,6 +54,8 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         The labels, sorted. The columns of `predict_proba` are in this order.
     skipped_ : list of int
         The indices of the sounds that the last fit left out.
+    remarks_ : list of str
+        What the last fit found, such as the false alarms to expect, or that the level of a sound is used.
 
     Examples
     --------
@@ -71,33 +79,73 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         Sounds with the same value in `groups`, such as those of one recording session, are held out together
         when the model is calibrated.
         """
-        encoder, source, labels = self._new_encoder(), SoundList(X), _labels(y)
+        encoder = self._new_encoder()
+        return self._use(*fit_model(encoder, *self._read(encoder, SoundList(X), y, groups)))
+
+    def partial_fit(
+        self,
+        X: Iterable[Sound] = (),
+        y: ArrayLike = (),
+        classes: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        remove: ArrayLike = (),
+    ) -> Self:
+        """Add sounds, of known or new classes, and return the classifier that `fit` would give for all of them.
+
+        The earlier audio is not needed. The classes listed in `remove` are taken out first. A sound that is given again
+        replaces its earlier entry. `classes` is accepted as in scikit-learn, and has no effect.
+
+        Examples
+        --------
+        >>> model = SoundClassifier.load("model").partial_fit(["owl1.wav", "owl2.wav"], ["owl", "owl"])
+        >>> model.partial_fit(remove=["cat"]).classes_
+        array(['dog', 'owl'], dtype='<U3')
+        """
+        removed = [str(label) for label in _labels(np.atleast_1d(np.asarray(remove, object))).tolist()]
+        if not (removed or hasattr(self, "model_")):
+            return self.fit(X, y, groups)
+        model, sounds, labels = self._encoder_model, SoundList(X), _labels(y)
+        model.require_training_set()
+        if len(labels) and (labels.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
+            raise FewsoundError("the new labels must be text if the model's are, and numbers if the model's are")
+        if removed and not (sounds.listed or len(labels)):
+            return self._use(*update_model(model, None, removed))
+        new, values = self._read(model.encoder, sounds, y, groups)
+        return self._use(*update_model(model, new, removed, values))
+
+    def _read(
+        self, encoder: ProceduralEncoder, source: SoundList, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[TrainingSet, dict[str, Any]]:
+        """The training set, and the label that the user gave for each of its text labels."""
+        labels = _labels(y)
         names = None if groups is None else _column(groups, "groups")
         counts = len(source.listed), len(labels), len(source.listed if names is None else names)
         if len(set(counts)) > 1:
             raise FewsoundError("there are {} sounds, {} labels and {} groups".format(*counts))
+        if not len(labels):
+            raise FewsoundError("there are no sounds to train on")
         values = {str(label): label for label in labels.tolist()}
         limits.require_classes(len(values))
         source.listed = [
             replace(clip, label=str(label), group=clip.group if names is None else f"group-{names[index]}")
             for index, (clip, label) in enumerate(zip(source.listed, labels.tolist(), strict=True))
         ]
-        ingested = ingest_for_training(source, partial(EmbeddedClip.of, encoder), self.skip_bad)
+        training_set, ingested = read_training_set(encoder, source, self.skip_bad)
         if problems := ingested.screening.problems:
-            warnings.warn("\n  ".join([f"skipped {UNREADABLE}:", *problems]), stacklevel=2)
-        for finding in ingested.findings:
-            if finding.severity == "warning":
-                warnings.warn(finding.message, stacklevel=2)
-        model = EncoderModel.fit(encoder, TrainingSet(ingested.clips, ingested.results))
+            warnings.warn("\n  ".join([f"skipped {UNREADABLE}:", *problems]), stacklevel=3)
+        _warn(ingested.findings)
         self.skipped_ = sorted(set(range(len(labels))) - {int(clip.id) for clip in ingested.clips})
-        return self._use(replace(model, classes=[values[label] for label in model.classes]))
+        return training_set, values
 
-    def _use(self, model: Model) -> Self:
+    def _use(self, model: Model, findings: Sequence[Finding] = ()) -> Self:
+        _warn(findings)
+        self.remarks_ = [finding.message for finding in findings]
         self.model_, self._columns = model, np.argsort(model.classes)
         self.classes_ = np.array(model.classes)[self._columns]
         return self
 
-    def _new_encoder(self) -> Encoder:
+    def _new_encoder(self) -> ProceduralEncoder:
         return ProceduralEncoder.load(None if self.encoder is None else Path(self.encoder))
 
     @property
@@ -113,23 +161,31 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         return probabilities.reshape(-1, len(self.classes_))[:, self._columns]
 
     def predict(self, X: Iterable[Sound]) -> NDArray[Any]:
-        """The most probable label of each sound."""
+        """The most probable label of each sound. A model of one class answers its label or "unknown"."""
+        check_is_fitted(self)
+        if len(self.classes_) == 1:
+            answers = np.array([UNKNOWN, self.classes_.item()], None if self.classes_.dtype.kind == "U" else object)
+            return answers[self.is_known(X).astype(int)]
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
     def score(self, X: Iterable[Sound], y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The share of the sounds that `predict` gets right. Labels are normalised as in `fit`."""
+        """The share of the sounds that `predict` gets right. For one class, "unknown" is right for any other label."""
         check_is_fitted(self)
-        return float(
-            np.average(
-                _labels(self.predict(X)) == _labels(y),
-                weights=np.asarray(sample_weight) if sample_weight is not None else None,
-            )
-        )
+        if len(self.classes_) == 1:
+            right = self.is_known(X) == (_labels(y) == _labels(self.classes_))
+        else:
+            right = _labels(self.predict(X)) == _labels(y)
+        return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)))
 
-    def is_known(self, X: Iterable[Sound]) -> NDArray[np.bool_]:
-        """False for each sound that is unlike every class."""
-        return np.array([answer.known for answer in _each(self._encoder_model.answer, X)], bool)
+    def is_known(self, X: Iterable[Sound], threshold: float | None = None) -> NDArray[np.bool_]:
+        """False for each sound that is unlike every class: its novelty is above `threshold`, or the model's own."""
+        answer = partial(self._encoder_model.answer, threshold=threshold)
+        return np.array([given.known for given in _each(answer, X)], bool)
+
+    def score_samples(self, X: Iterable[Sound]) -> NDArray[np.float64]:
+        """One minus the novelty of each sound: from 0 to 1, and higher for a sound that is like the training clips."""
+        return 1 - np.array([answer.novelty for answer in _each(self._encoder_model.answer, X)], float)
 
     def embed(self, X: Iterable[Sound]) -> NDArray[np.float32]:
         """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
@@ -137,12 +193,33 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         vectors = [embedding.values.numpy() for embedding in _each(encoder.embed, X)]
         return np.array(vectors, np.float32).reshape(-1, encoder.size)
 
-    def detect(self, path: Location) -> list[Event]:
-        """The timed events in a long recording."""
+    def detect(self, path: Sound, threshold: float | None = None) -> list[Event]:
+        """The events in a recording of any length, each with `start` and `end` in seconds, `label` and `confidence`.
+
+        The recording is a path, or a pair of samples and their rate. Events whose confidence is below `threshold` are
+        left out. An alarm gives the abnormal stretches instead, with the label "unknown" and their `differences`.
+        """
         model = self._encoder_model
-        if not isinstance(path, str | os.PathLike):
-            raise FewsoundError(f"detect takes the path of a recording, not a {type(path).__name__}")
-        return list(detect(model.encoder, model.classifier, model.classes, audio.file_location(path)))
+        if isinstance(path, str | os.PathLike):
+            with audio.open_stream(audio.file_location(path)) as stream:
+                return list(model.detect(stream.rate, stream.blocks, threshold))
+        samples, rate = checked_pair(*as_pair(path, "the recording"))
+        blocks = (samples[start : start + BLOCK] for start in range(0, len(samples), BLOCK))
+        return list(model.detect(rate, blocks, threshold))
+
+    def stream(self, rate: float, threshold: float | None = None) -> Listener:
+        """A detector for live sound at `rate`. `push(samples)` returns new events, and `finish()` the last ones.
+
+        The sizes of the blocks change nothing. A lasting state is reported in pieces while it lasts.
+
+        Examples
+        --------
+        >>> stream = model.stream(48000)
+        >>> for block in blocks:
+        ...     for event in stream.push(block):
+        ...         print(event.start, event.label)
+        """
+        return self._encoder_model.stream(rate, threshold)
 
     def save(self, folder: Location) -> None:
         """Write the model into a new or empty folder, or in place of a model that was saved before."""
@@ -153,6 +230,12 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, folder: Location) -> Self:
         """Open a model from `save`, `fewsound train` or a recipe."""
         return cls()._use(load_model(Path(folder), with_training_set=True))
+
+
+def _warn(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.severity == "warning":
+            warnings.warn(finding.message, stacklevel=4)
 
 
 def _column(values: ArrayLike, what: str) -> NDArray[Any]:

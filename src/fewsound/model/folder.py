@@ -27,7 +27,7 @@ from fewsound.model.settings import DESCRIPTION
 FORMAT = 2
 ATTEMPTS = 100  # a reader starts again only when another save has finished
 _PENDING = re.compile(r"\w+\.(?:safetensors|json)\.[0-9a-f]{32}(?:\.partial)?")
-_TENSOR_FILE = re.compile(r"\w+\.safetensors")
+_OWN_FILE = re.compile(r"\w+\.(?:safetensors|json)")
 
 Result = TypeVar("Result")
 Files = Mapping[str, bytes | Path]  # the content of each file, or an existing file to link to
@@ -44,6 +44,13 @@ class StoredModel:
 
     def has(self, name: str) -> bool:
         return name in self.description.get("files", {})
+
+    def still_has(self, name: str) -> bool:
+        """Like `has`, but False for a file that has been deleted."""
+        if not self.has(name):
+            return False
+        pending = self.folder / _pending_name(name, self.description["files"][name])
+        return pending.exists() or (self.folder / name).exists()
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         """The tensors in a file, which must be the one that was saved with this description."""
@@ -111,7 +118,7 @@ def write_folder(folder: Path, description: Mapping[str, Any], files: Files) -> 
     pending.replace(folder / DESCRIPTION)
     for name in files:
         (folder / _pending_name(name, digests[name])).replace(folder / name)
-    for name in filter(_TENSOR_FILE.fullmatch, earlier.keys() - files.keys()):
+    for name in filter(_OWN_FILE.fullmatch, earlier.keys() - files.keys() - {DESCRIPTION}):
         (folder / name).unlink(missing_ok=True)
     _remove_pending(folder, keep=set())
 

@@ -1,42 +1,200 @@
-"""Labelled clips as a model's heads need them: embedded, and without their audio."""
+"""The training clips as a model keeps them: all that its heads are fitted on, without the audio files."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from heapq import nsmallest
+from typing import Any, Self
 
-from fewsound import audio, limits
-from fewsound.data.clip import Clip
-from fewsound.data.ingest import Ingested, ingest
-from fewsound.data.sounds import Result
-from fewsound.data.source import Source
-from fewsound.encoders.base import Encoder
-from fewsound.encoders.embedding import Embedding
-from fewsound.encoders.variants import embed_variants
-from fewsound.threads import clip_threads
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewsound import limits
+from fewsound.backend.weights import tensor_bytes
+from fewsound.data.clip import Clip, classes_of, grouped
+from fewsound.data.related import Traces, mark_related
+from fewsound.data.splits import merge_related_groups
+from fewsound.detection.examples import MOST_EXAMPLES
+from fewsound.detection.normal import ClipSummary
+from fewsound.encoders.embedding import Embedding, Statistics
+from fewsound.files import json_bytes
+from fewsound.model.folder import Files, StoredModel
+
+CLIPS, TENSORS = "training_set.json", "training_set.safetensors"
 
 
 @dataclass(frozen=True)
 class EmbeddedClip:
+    """What is kept of every clip. It has the precision of the stored file, so that an update equals a fresh fit."""
+
     variants: Embedding  # [variants], the clip's own first
+    summary: ClipSummary  # for a model of normal sound
+    traces: Traces  # to find copies of the clip, and other parts of its recording
 
     @classmethod
-    def of(cls, encoder: Encoder, samples: audio.Samples, rate: float) -> "EmbeddedClip":
-        return cls(embed_variants(encoder, samples, rate))
+    def compact(cls, variants: Embedding, summary: ClipSummary, traces: Traces) -> Self:
+        """Round the large arrays to 16 bits. The excerpt is scaled first, as its level has no meaning."""
+        excerpt = traces.excerpt / (np.abs(traces.excerpt).max(initial=0) or 1)
+        return cls(
+            replace(variants, values=variants.values.half()),
+            summary._replace(windows=summary.windows.half()),
+            traces._replace(excerpt=excerpt.astype(np.float16)),
+        )
+
+    def tensors(self) -> dict[str, Tensor]:
+        traces = {name: torch.from_numpy(array) for name, array in self.traces._asdict().items()}
+        variants = {"values": self.variants.values, "statistics": self.variants.statistics.matrix()}
+        return variants | self.summary._asdict() | traces
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        return cls(
+            Embedding(tensors["values"], Statistics.from_matrix(tensors["statistics"])),
+            ClipSummary(*(tensors[name] for name in ClipSummary._fields)),
+            Traces(*(tensors[name].numpy() for name in Traces._fields)),
+        )
+
+
+def detector_clips(clips: Iterable[Clip]) -> list[Clip]:
+    """The clips of each label that the detector learns from.
+
+    They have the smallest digests, so a clip that is left out now is also left out when more are added.
+    """
+    by_label = grouped({(clip.label, clip.digest): clip for clip in clips}.values(), "label").values()
+    return [clip for members in by_label for clip in nsmallest(MOST_EXAMPLES, members, key=lambda clip: clip.digest)]
 
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """Labelled clips and what is kept of them.
+
+    Attributes:
+        clips: The clips, with their relations marked.
+        embedded: What is kept of each clip, by its digest.
+        unmarked: Stretches of annotated recordings in which nothing was marked. Their label is empty.
+        examples: What the detector needs of the `detector_clips` among both, by their digests.
+        recordings: The digest of each file that segments were cut from, by the `audio` of those clips.
+        annotated: The digests of the recordings that came with annotations.
+    """
+
     clips: Sequence[Clip]
-    embedded: Mapping[str, EmbeddedClip]  # by clip id
+    embedded: Mapping[str, EmbeddedClip]
+    unmarked: Sequence[Clip] = ()
+    examples: Mapping[str, Tensor] = field(default_factory=dict)
+    recordings: Mapping[str, str] = field(default_factory=dict)
+    annotated: frozenset[str] = frozenset()
+
+    @property
+    def recording_digests(self) -> set[str]:
+        """The digests of all files that were trained on, whole or in part."""
+        return {self.recording_of(clip) for clip in (*self.clips, *self.unmarked)}
+
+    @property
+    def has_events(self) -> bool:
+        """Whether any clip is an event that was marked in a recording."""
+        return any(self.recording_of(clip) in self.annotated for clip in self.clips)
+
+    def recording_of(self, clip: Clip) -> str:
+        """The digest of the whole file that a clip is from."""
+        return self.recordings[clip.audio] if clip.segment else clip.digest
+
+    def traces(self, clip: Clip) -> Traces:
+        traces = self.embedded[clip.digest].traces
+        return traces._replace(excerpt=traces.excerpt.astype(np.float32))
 
     def variants(self, clips: Sequence[Clip]) -> Embedding:
-        """[clips, variants]"""
-        return Embedding.stack([self.embedded[clip.id].variants for clip in clips])
+        """The embeddings [clips, variants] of some of the clips."""
+        stacked = Embedding.stack([self.embedded[clip.digest].variants for clip in clips])
+        return replace(stacked, values=stacked.values.float())
 
+    def example_clips(self) -> list[Clip]:
+        """The clips and unmarked stretches that the detector learns from."""
+        clips = merge_related_groups(self.clips, ["source"])
+        return detector_clips(clip for clip in (*clips, *self.unmarked) if clip.digest in self.examples)
 
-def ingest_for_training(
-    source: Source, analyse: Callable[[audio.Samples, float], Result], skip_bad: bool
-) -> Ingested[Result]:
-    """`ingest`, for an analysis that runs in torch."""
-    limits.require_cnn_clips(len(source.listed))
-    with clip_threads() as pool:
-        return ingest(source, lambda _, samples, rate: analyse(samples, rate), skip_bad=skip_bad, pool=pool)
+    def without(self, labels: Collection[str]) -> Self:
+        """The set without the clips of some classes."""
+        return replace(self, clips=[clip for clip in self.clips if clip.label not in labels])._tidied()
+
+    def joined(self, new: "TrainingSet") -> Self:
+        """These clips and the new ones.
+
+        A clip that is given again replaces the old one, and so may change its label. New annotations of a recording
+        replace its old annotations of the same classes.
+        """
+        digests, classes = {clip.digest for clip in new.clips}, {"", *classes_of(new.clips)}
+
+        def kept(clips: Iterable[Clip]) -> list[Clip]:
+            current = (c for c in clips if not (c.label in classes and self.recording_of(c) in new.annotated))
+            return [clip for clip in current if clip.digest not in digests]
+
+        both = replace(self, clips=kept(self.clips), unmarked=kept(self.unmarked))._concatenated(new)
+        limits.require_cnn_clips(len(both.clips))
+        limits.require_classes(len(classes_of(both.clips)))
+        return both
+
+    def _concatenated(self, new: "TrainingSet") -> Self:
+        """All clips of both sets, with their relations marked afresh. The new ones come last, under new ids."""
+        prefix = "+" * (1 + max((len(clip.id) - len(clip.id.lstrip("+")) for clip in self.clips), default=0))
+        locations = {digest: location for location, digest in self.recordings.items()}
+
+        def adopted(clip: Clip) -> Clip:
+            group = prefix + clip.id if clip.group == clip.id else clip.group  # a given group may go on in the new set
+            location = locations.get(new.recording_of(clip), clip.audio) if clip.segment else clip.audio
+            return replace(clip, id=prefix + clip.id, group=group, audio=location)
+
+        clips = [*self.clips, *map(adopted, new.clips)]
+        return replace(
+            self,
+            clips=clips if all(clip.fold for clip in clips) else [replace(clip, fold="") for clip in clips],
+            embedded={**self.embedded, **new.embedded},
+            unmarked=[*self.unmarked, *map(adopted, new.unmarked)],
+            examples={**self.examples, **new.examples},
+            recordings={**self.recordings, **new.recordings},
+            annotated=self.annotated | new.annotated,
+        )._tidied()
+
+    def _tidied(self) -> Self:
+        """Mark the relations afresh, and drop whatever no clip needs."""
+        traces, used = {clip.id: self.traces(clip) for clip in self.clips}, self.example_clips()
+        return replace(
+            self,
+            clips=mark_related([clip.unmarked for clip in self.clips], traces),
+            embedded={clip.digest: self.embedded[clip.digest] for clip in self.clips},
+            unmarked=[clip for clip in used if not clip.label],
+            examples={clip.digest: self.examples[clip.digest] for clip in used},
+        )
+
+    def files(self) -> Files:
+        """The stored form. Of each path, only the file's name and that of its folder are kept."""
+        recordings = {}
+
+        def row(clip: Clip) -> dict[str, Any]:
+            location = replace(clip, segment=None).name
+            if clip.segment:  # segments overlap only within one recording, so its name must stay unique
+                location = f"{self.recording_of(clip)[:12]}/{location}"
+                recordings[location] = self.recording_of(clip)
+            return asdict(clip) | {"audio": location}
+
+        content = {"clips": [*map(row, self.clips)], "unmarked": [*map(row, self.unmarked)]}
+        tensors = {f"{digest}.example": example for digest, example in self.examples.items()}
+        for digest, embedded in self.embedded.items():
+            tensors |= {f"{digest}.{name}": tensor.clone() for name, tensor in embedded.tensors().items()}
+        text = json_bytes(content | {"recordings": recordings, "annotated": sorted(self.annotated)})
+        return {CLIPS: text, TENSORS: tensor_bytes(tensors)}
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Self:
+        content, by_digest = json.loads(stored.content(CLIPS)), defaultdict[str, dict[str, Tensor]](dict)
+        for key, tensor in stored.tensors(TENSORS).items():
+            digest, _, name = key.partition(".")
+            by_digest[digest][name] = tensor
+        clips, unmarked = (
+            [Clip(**row | {"segment": row["segment"] and tuple(row["segment"])}) for row in content[part]]
+            for part in ("clips", "unmarked")
+        )
+        embedded = {clip.digest: EmbeddedClip.from_tensors(by_digest[clip.digest]) for clip in clips}
+        examples = {digest: tensors["example"] for digest, tensors in by_digest.items() if "example" in tensors}
+        return cls(clips, embedded, unmarked, examples, content["recordings"], frozenset(content["annotated"]))

@@ -1,0 +1,104 @@
+"""`fewsound evaluate DATA --model MODEL` on clips."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sklearn.metrics import roc_auc_score
+
+from fewsound import __version__
+from fewsound.cli.experiment import playable_sounds
+from fewsound.data.caveats import class_counts
+from fewsound.data.clip import Clip, classes_of
+from fewsound.data.findings import Finding, note, warning
+from fewsound.data.own import passed_over_in
+from fewsound.data.source import Source
+from fewsound.data.splits import Draw
+from fewsound.errors import FewsoundError, counted
+from fewsound.evaluation.results import Condition
+from fewsound.evaluation.scoring import evaluate
+from fewsound.evaluation.summary import Summary
+from fewsound.model.base import UNKNOWN, Answer, Model
+from fewsound.model.encoder_model import EncoderModel
+from fewsound.model.loading import load_model
+from fewsound.model.overlap import Overlap, find_overlap
+from fewsound.model.training_input import ingest_for_training
+from fewsound.report.build import Experiment
+from fewsound.report.diagnosis import Diagnosis
+
+FOLD = "test"
+NAMED = 5  # clips that a remark names
+
+
+def score_stored_model(
+    data: Path, listed: Sequence[Clip], folder: Path, skip_bad: bool, allow_leaks: bool
+) -> Experiment:
+    """The scores of a model on the clips that it was not trained on."""
+    model, source = load_model(folder, with_training_set=True), Source(listed)
+    ingested = ingest_for_training(source, lambda _, samples, rate: model.answer(samples, rate), skip_bad)
+    answers, classes = ingested.results, [str(label) for label in model.classes]
+    training_set = model.training_set if isinstance(model, EncoderModel) else None
+    overlap = find_overlap(training_set, ingested.clips, ingested.traces, source) if training_set else None
+    left_out = set() if allow_leaks or not overlap else {clip.id for clip in overlap.trained_on}
+    clips = [replace(clip, fold=FOLD) for clip in ingested.clips if clip.id not in left_out]
+    if not clips:
+        raise FewsoundError(f"the model was trained on every clip in {data}; test it on new clips, or add --allow-leaks")
+    findings = [*ingested.findings, *_overlap_findings(overlap, allow_leaks)]
+    if len(classes) == 1:
+        findings += _alarm_rates(clips, answers, classes[0])
+        clips = [clip if clip.label in classes else replace(clip, label=UNKNOWN) for clip in clips]
+        classes = [*classes, UNKNOWN]
+        probabilities = {key: [answer.known, not answer.known] for key, answer in answers.items()}
+    else:
+        findings += _other_classes([clip for clip in clips if clip.label not in classes], answers)
+        clips = [clip for clip in clips if clip.label in classes]
+        probabilities = {key: answer.probabilities.tolist() for key, answer in answers.items()}
+    if not clips:
+        raise FewsoundError(f"no new clip in {data} is of a class of the model, which has {', '.join(classes)}")
+    score = evaluate(lambda some: [probabilities[clip.id] for clip in some], Draw([], [], clips), classes)
+    summary = Summary(_condition(model), 1, {(FOLD, 1): score})
+    words = ["fewsound", "evaluate", str(data), "--model", str(folder)]
+    words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
+    facts = [*filter(None, [class_counts(clips), passed_over_in(data)]), *map(str, findings), f"fewsound {__version__}"]
+    diagnosis = Diagnosis(summary, [], clips, playable_sounds, stored_model=True)
+    return Experiment(data.resolve().name, shlex.join(words), facts, {summary.condition: summary}, {}, {}, diagnosis)
+
+
+def _condition(model: Model) -> Condition:
+    return Condition(model.description()["network"], "stored", 0, 0, "stored", "all", "all")
+
+
+def _names(clips: Sequence[Clip]) -> str:
+    return ", ".join(clip.name for clip in clips[:NAMED]) + (", ..." if len(clips) > NAMED else "")
+
+
+def _overlap_findings(overlap: Overlap | None, allow_leaks: bool) -> Iterator[Finding]:
+    if not overlap:
+        yield warning("this model does not hold its training clips, so any of them among these clips go unnoticed")
+        return
+    if clips := overlap.trained_on:
+        effect = "so the error is too low" if allow_leaks else "left out of the scores"
+        yield warning(f"the model was trained on {counted(len(clips), 'clip')} of these, {effect}: {_names(clips)}")
+    if clips := overlap.related:
+        shared = f"a group or a recording with training clips is shared by {counted(len(clips), 'clip')}"
+        yield warning(f"the error may be too low, as {shared}: {_names(clips)}")
+
+
+def _other_classes(clips: Sequence[Clip], answers: Mapping[str, Answer]) -> Iterator[Finding]:
+    if clips:
+        text = f"{counted(len(clips), 'clip')} not scored, as the model has no class {', '.join(classes_of(clips))}"
+        refused = sum(not answers[clip.id].known for clip in clips)
+        can_refuse = answers[clips[0].id].novelty is not None
+        yield warning(text + (f'; `classify --unknown` answers "{UNKNOWN}" for {refused} of them' if can_refuse else ""))
+
+
+def _alarm_rates(clips: Sequence[Clip], answers: Mapping[str, Answer], normal: str) -> Iterator[Finding]:
+    """For a model of one class, every other label counts as a fault that should be answered "unknown"."""
+    for label in sorted(classes_of(clips), key=lambda label: label != normal):
+        alarms = [not answers[clip.id].known for clip in clips if clip.label == label]
+        what = f"False alarms on {label}" if label == normal else f"Caught of {label}"
+        yield note(f"{what}: {sum(alarms)} of {counted(len(alarms), 'clip')} ({sum(alarms) / len(alarms):.0%})")
+    faults = [clip.label != normal for clip in clips]
+    if any(faults) and not all(faults):
+        yield note(f"AUROC of the novelty: {roc_auc_score(faults, [answers[c.id].novelty for c in clips]):.1%}")

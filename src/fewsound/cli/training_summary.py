@@ -1,0 +1,61 @@
+"""What `train` and `update` say about a model: its classes, its estimated error, and what it cannot detect."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from fewsound.data import splits
+from fewsound.data.caveats import caveats, class_counts, scope
+from fewsound.data.findings import Finding, warning
+from fewsound.data.leaks import leaks
+from fewsound.detection.training import undetectable_classes
+from fewsound.errors import FewsoundError, counted
+from fewsound.evaluation.intervals import Estimate
+from fewsound.evaluation.validation import cross_validate, ridge_trainer
+from fewsound.methods.cnn.conditions import cnn_condition
+from fewsound.model.base import UNKNOWN
+from fewsound.model.encoder_model import EncoderModel
+
+
+def summarise_training(
+    model: EncoderModel, findings: Sequence[Finding], seed: int, allow_leaks: bool
+) -> tuple[list[str], dict[str, Any]]:
+    """The lines to print, and the notes to store with the model."""
+    clips, label = model.require_training_set().clips, model.classes[0]
+    lines, cer = [class_counts(clips), *map(str, findings)], None
+    if model.detector:
+        lines += [str(warning(reason)) for reason in undetectable_classes(model.detector, model.classes).values()]
+    if model.classifier:
+        cer, estimate = _estimate(model, seed, allow_leaks)
+        lines += estimate
+    elif model.normal:
+        lines.append(
+            f'With one class, the model is an alarm: it answers "{label}" or "{UNKNOWN}", and detects what is unlike '
+            f"{label}. To find {label} in recordings instead, mark examples of it in Audacity or Raven"
+        )
+    else:
+        lines.append(
+            f"With one marked class, the model finds more of {label}. To measure how well, mark another recording "
+            "and run `fewsound evaluate` on it with --model"
+        )
+    return lines, {"clips": Counter(clip.label for clip in clips), "seed": seed, "cer": cer}
+
+
+def _estimate(model: EncoderModel, seed: int, allow_leaks: bool) -> tuple[Estimate | None, list[str]]:
+    """The cross-validated error, and the lines that report it or say why there is none."""
+    training_set = model.require_training_set()
+    clips = splits.with_folds(training_set.clips, None, seed)
+    if not allow_leaks and (found := list(leaks(clips))):
+        reason = "No estimate of the error, as these folds would make it too low (--allow-leaks gives one):"
+        return None, ["\n  ".join([reason, *found])]
+    condition = cnn_condition(model.encoder.network.shape)
+    trainer = ridge_trainer(training_set.variants, model.encoder.blocks)
+    try:
+        folds, summary = splits.require_folds(clips), cross_validate(clips, condition, trainer, seed)
+    except FewsoundError as error:
+        return None, [f"No estimate of the error: {error}"]
+    cer, errors = summary.cer, sum(score.errors for score in summary.scores.values())
+    assert cer is not None
+    tested = f"{errors} of {summary.answers.total()} clips wrong in {counted(len(folds), 'fold')}"
+    estimate = f"Cross-validated error: {cer.value:.1f}% (95% interval {cer.low:.1f} to {cer.high:.1f}; {tested})"
+    return cer, [*map(str, caveats(clips)), estimate, str(scope(clips))]

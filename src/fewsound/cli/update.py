@@ -1,0 +1,35 @@
+"""fewsound update"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewsound.cli.train import read_data
+from fewsound.cli.training_summary import summarise_training
+from fewsound.data.clip import as_label
+from fewsound.data.own import labelled_clips
+from fewsound.errors import FewsoundError, counted
+from fewsound.model import saving
+from fewsound.model.encoder_model import EncoderModel
+from fewsound.model.training import update_model
+
+
+def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_bad: bool, allow_leaks: bool) -> None:
+    """The folder stays locked from the load to the save, so that two updates at once both take effect."""
+    if not (data or remove):
+        raise FewsoundError("give DATA to add, a class to --remove, or both")
+    EncoderModel.load(model)  # before the lock, which would create the folder
+    with saving.locked(model):
+        old = EncoderModel.load(model, with_training_set=True)
+        before = len(old.require_training_set().clips)
+        read = read_data(data, labelled_clips(data), old.encoder, skip_bad) if data else None
+        new, remarks = update_model(old, read.training_set if read else None, [*map(as_label, remove)])
+        lines, notes = summarise_training(new, [*(read.findings if read else []), *remarks], seed, allow_leaks)
+        saving.write(new, model, notes | {"skipped": read.skipped if read else []})
+    print(*lines, sep="\n")
+    earlier, now = ({str(label) for label in version.classes} for version in (old, new))
+    for change, labels in (("New classes", now - earlier), ("Removed classes", earlier - now)):
+        if labels:
+            print(f"{change}: {', '.join(sorted(labels))}")
+    if old.normal and not new.normal:
+        print("The alarm has become a classifier. Use `classify --unknown` for sounds that are unlike every class")
+    print(f"Updated the model in {model} from {before} to {counted(len(new.require_training_set().clips), 'clip')}")

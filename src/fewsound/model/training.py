@@ -1,0 +1,88 @@
+"""Fitting a model's heads to a training set."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fewsound.data.clip import Clip, classes_of
+from fewsound.data.findings import Finding, note, warning
+from fewsound.detection.normal import CUT_SECONDS, NormalFit, fit_normal
+from fewsound.encoders.foreign import foreign_embeddings
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.errors import FewsoundError, counted
+from fewsound.heads.novelty_fit import fit_novelty
+from fewsound.heads.novelty_one_class import FEWEST
+from fewsound.heads.ridge import Ridge
+from fewsound.model.base import UNKNOWN
+from fewsound.model.encoder_model import EncoderModel
+from fewsound.model.training_set import TrainingSet
+
+
+def fit_model(
+    encoder: ProceduralEncoder, training_set: TrainingSet, values: Mapping[str, Any] | None = None
+) -> tuple[EncoderModel, list[Finding]]:
+    """The model, and what its user should know. The order and the names of the clips have no effect.
+
+    Several classes give a classifier. One class gives a detector of its events if they were marked in recordings,
+    and otherwise an alarm. `values` has the number to answer with for each label that stands for one.
+    """
+    clips = sorted(training_set.clips, key=lambda clip: (clip.label, clip.digest))
+    labels = classes_of(clips)
+    classes = [(values or {}).get(label, label) for label in labels]
+    model = EncoderModel(encoder, None, classes, training_set=training_set)
+    if len(labels) > 1:
+        variants = training_set.variants(clips)
+        classifier = Ridge(variants, clips, encoder.blocks).fit()
+        novelty = fit_novelty(variants, clips, encoder.blocks, foreign_embeddings(encoder))
+        return replace(model, classifier=classifier, novelty=novelty), [*map(note, classifier.level.remarks(classes))]
+    if labels == [UNKNOWN]:
+        raise FewsoundError(f'a model of one class answers that class or "{UNKNOWN}", so give the class another name')
+    if training_set.has_events:
+        enough = len({clip.digest for clip in clips}) >= FEWEST
+        return replace(model, novelty=_fit_normal(model, training_set, clips).head if enough else None), []
+    _require_windows(training_set)
+    fit = _fit_normal(model, training_set, clips)
+    return replace(model, novelty=fit.head, normal=fit.profile), [*map(warning, fit.warnings()), *map(note, fit.remarks())]
+
+
+def update_model(
+    model: EncoderModel, new: TrainingSet | None, remove: Collection[str], values: Mapping[str, Any] | None = None
+) -> tuple[EncoderModel, list[Finding]]:
+    """The model that `fit_model` gives for the old clips, less the classes in `remove`, and the `new` ones."""
+    training_set = model.require_training_set()
+    labels = classes_of(training_set.clips)
+    if missing := sorted(set(remove) - set(labels)):
+        raise FewsoundError(f"the model has no class {', '.join(missing)}; it has {', '.join(labels)}")
+    training_set = training_set.without(remove) if remove else training_set
+    findings = list(_given_again(training_set.clips, new.clips)) if new else []
+    training_set = training_set.joined(new) if new else training_set
+    if not training_set.clips:
+        raise FewsoundError("no class would be left in the model")
+    known = {str(label): label for label in model.classes} | dict(values or {})
+    numbered = all(not isinstance(known.get(clip.label, ""), str) for clip in training_set.clips)
+    updated, remarks = fit_model(model.encoder, training_set, known if numbered else None)
+    return updated, findings + remarks
+
+
+def _given_again(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:
+    labels = {clip.digest: clip.label for clip in old}
+    if same := [clip for clip in new if labels.get(clip.digest) == clip.label]:
+        yield note(f"The model already had {counted(len(same), 'clip')} of these, which count once")
+    if changed := [clip for clip in new if labels.get(clip.digest, clip.label) != clip.label]:
+        first = changed[0]
+        example = f"{first.name}, from {labels[first.digest]} to {first.label}"
+        yield warning(f"the label of {counted(len(changed), 'clip')} in the model has changed, such as {example}")
+
+
+def _fit_normal(model: EncoderModel, training_set: TrainingSet, clips: Sequence[Clip]) -> NormalFit:
+    summaries = [training_set.embedded[clip.digest].summary for clip in clips]
+    return fit_normal(training_set.variants(clips)[:, 0], summaries, clips, model.encoder.blocks)
+
+
+def _require_windows(training_set: TrainingSet) -> None:
+    summaries = (embedded.summary for embedded in training_set.embedded.values())
+    if any(summary.seconds >= CUT_SECONDS and not len(summary.windows) for summary in summaries):
+        raise FewsoundError(
+            "one class would be left, and its long clips were stored for a classifier only; "
+            "train a new model on the recordings of that class"
+        )
