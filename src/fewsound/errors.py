@@ -16,7 +16,7 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def refuse_all(what: str, problems: Sequence[str]) -> None:

@@ -14,7 +14,8 @@ from fewsound.data.clip import Clip
 from fewsound.data.folders import audio_files, other_files
 from fewsound.data.sounds import Unreadable, analyse_each
 from fewsound.errors import FewsoundError, refuse_all
-from fewsound.model.base import UNKNOWN, Answer
+from fewsound.heads.novelty import UNKNOWN
+from fewsound.model.base import Answer
 from fewsound.model.encoder_model import as_encoder_model
 from fewsound.model.loading import load_model
 from fewsound.threads import clip_threads

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from fewsound.cli import evaluate_events
 from fewsound.cli.evaluate_model import score_stored_model
 from fewsound.cli.experiment import cross_validation
 from fewsound.cli.train import fit_to_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import classes_of
-from fewsound.data.own import annotated_recordings, labelled_clips
+from fewsound.data.own import labelled_clips
 from fewsound.errors import FewsoundError
 from fewsound.files import require_replaceable, write_text
 from fewsound.report.build import Report
@@ -25,8 +24,6 @@ def run(
 ) -> None:
     if model and encoder:
         raise FewsoundError("a stored model has its own encoder, so --model takes no --encoder")
-    if model and data.exists() and annotated_recordings(data):
-        return evaluate_events.run(data, model, report, skip_bad)
     if report:
         require_replaceable(report, ".html", ".htm")
     clips = labelled_clips(data)

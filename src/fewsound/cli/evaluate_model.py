@@ -19,7 +19,8 @@ from fewsound.errors import FewsoundError, counted
 from fewsound.evaluation.results import Condition
 from fewsound.evaluation.scoring import evaluate
 from fewsound.evaluation.summary import Summary
-from fewsound.model.base import UNKNOWN, Answer, Model
+from fewsound.heads.novelty import UNKNOWN
+from fewsound.model.base import Answer, Model
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.loading import load_model
 from fewsound.model.overlap import Overlap, find_overlap
@@ -43,7 +44,9 @@ def score_stored_model(
     left_out = set() if allow_leaks or not overlap else {clip.id for clip in overlap.trained_on}
     clips = [replace(clip, fold=FOLD) for clip in ingested.clips if clip.id not in left_out]
     if not clips:
-        raise FewsoundError(f"the model was trained on every clip in {data}; test it on new clips, or add --allow-leaks")
+        raise FewsoundError(
+            f"the model was trained on every clip in {data}; test it on new clips, or add --allow-leaks"
+        )
     findings = [*ingested.findings, *_overlap_findings(overlap, allow_leaks)]
     if len(classes) == 1:
         findings += _alarm_rates(clips, answers, classes[0])
@@ -90,7 +93,9 @@ def _other_classes(clips: Sequence[Clip], answers: Mapping[str, Answer]) -> Iter
         text = f"{counted(len(clips), 'clip')} not scored, as the model has no class {', '.join(classes_of(clips))}"
         refused = sum(not answers[clip.id].known for clip in clips)
         can_refuse = answers[clips[0].id].novelty is not None
-        yield warning(text + (f'; `classify --unknown` answers "{UNKNOWN}" for {refused} of them' if can_refuse else ""))
+        yield warning(
+            text + (f'; `classify --unknown` answers "{UNKNOWN}" for {refused} of them' if can_refuse else "")
+        )
 
 
 def _alarm_rates(clips: Sequence[Clip], answers: Mapping[str, Answer], normal: str) -> Iterator[Finding]:

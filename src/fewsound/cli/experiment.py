@@ -72,7 +72,11 @@ def cross_validation(
     words = ["fewsound", "evaluate", str(data), "--seed", str(seed)]
     words += ["--encoder", str(encoder_folder)] if encoder_folder else []
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
-    remarks = [class_counts(clips), passed_over_in(data), *map(str, [*ingested.findings, *caveats(clips), scope(clips)])]
+    remarks = [
+        class_counts(clips),
+        passed_over_in(data),
+        *map(str, [*ingested.findings, *caveats(clips), scope(clips)]),
+    ]
     facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
     fewer, baseline_fewer = (
         with_fewer_clips(clips, condition, cnn, seed),

@@ -26,12 +26,16 @@ def add_command(commands: Commands, name: str, purpose: str, first: str, explana
 def add_commands(commands: Commands) -> None:
     add_command(commands, "check", "look for faults in labelled recordings", "data", DATA)
 
-    train = add_command(commands, "train", "train a classifier, detector or alarm, and estimate its error", "data", DATA)
+    train = add_command(
+        commands, "train", "train a classifier, detector or alarm, and estimate its error", "data", DATA
+    )
     train.add_argument("--out", type=Path, required=True, metavar="MODEL", help="a new folder, or a model to replace")
     update = add_command(commands, "update", "add clips or classes to a model, or remove a class", "model", MODEL)
     update.add_argument("data", type=Path, nargs="?", metavar="DATA", help="the new clips, in a form that train reads")
     update.add_argument("--remove", action="append", default=[], metavar="LABEL", help="a class; may be repeated")
-    evaluate = add_command(commands, "evaluate", "cross-validate or test a model, and report the mistakes", "data", DATA)
+    evaluate = add_command(
+        commands, "evaluate", "cross-validate or test a model, and report the mistakes", "data", DATA
+    )
     evaluate.add_argument("--model", type=Path, help="test this stored model, instead of cross-validating")
     evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
     for command in (train, evaluate):

@@ -12,8 +12,8 @@ from fewsound.detection.training import undetectable_classes
 from fewsound.errors import FewsoundError, counted
 from fewsound.evaluation.intervals import Estimate
 from fewsound.evaluation.validation import cross_validate, ridge_trainer
+from fewsound.heads.novelty import UNKNOWN
 from fewsound.methods.cnn.conditions import cnn_condition
-from fewsound.model.base import UNKNOWN
 from fewsound.model.encoder_model import EncoderModel
 
 

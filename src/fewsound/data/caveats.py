@@ -22,7 +22,7 @@ def class_counts(clips: Sequence[Clip]) -> str:
     """A line with the number of clips in each class."""
     counts = Counter(clip.label for clip in clips)
     if len(sizes := set(counts.values())) == 1:
-        return f"{len(counts)} classes of {counted(sizes.pop(), 'clip')}"
+        return f"{counted(len(counts), 'class')} of {counted(sizes.pop(), 'clip')}"
     return f"{len(counts)} classes: " + ", ".join(f"{label} {count}" for label, count in sorted(counts.items()))
 
 

@@ -72,8 +72,10 @@ def _split_names(names: set[str]) -> list[str]:
 
 
 def class_folders(root: Path) -> list[Clip]:
-    """Clips labelled by the folder directly under `root` that holds them."""
+    """Clips labelled by the folder directly under `root` that holds them. Without such folders, `root` is one class."""
     paths = [path.relative_to(root) for path in audio_files(root)]
+    if all(len(path.parts) == 1 for path in paths):
+        return [file_clip(root / path, path.name, label=root.resolve().name) for path in paths]
     refuse_all(f"audio in {root} outside any class folder", [str(path) for path in paths if len(path.parts) == 1])
     if named := _split_names({path.parts[0] for path in paths}):
         raise FewsoundError(

@@ -5,12 +5,13 @@ from pathlib import Path
 from fewsound import audio, limits
 from fewsound.data.annotations import AnnotatedRecording, read_annotations
 from fewsound.data.annotations.tables import layout_of
-from fewsound.data.clip import Clip, classes_of
+from fewsound.data.clip import Clip, classes_of, file_clip
 from fewsound.data.folders import class_folders, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
 from fewsound.data.label_table import labelled_csv, unused_columns
 from fewsound.errors import FewsoundError
 
+NORMAL = "normal"  # the class of a lone recording without annotations
 FORMS = (
     "a folder of audio for each class, recordings with Audacity labels or Raven tables, "
     "a CSV with path and label, or a wav.scp"
@@ -29,6 +30,8 @@ def labelled_clips(path: Path) -> list[Clip]:
             raise FewsoundError(f"no clips in {path}: its annotation files mark no events")
     elif _has_class_folders(path):
         clips = class_folders(path)
+    elif _is_recording(path):
+        clips = [file_clip(path, path.name, label=NORMAL)]
     else:
         clips = read_users_dir(path) if path.is_dir() else labelled_csv(path)
     if not clips:
@@ -49,7 +52,7 @@ def passed_over_in(path: Path) -> str:
     """A remark on files, folders, columns or annotations that were not used, if there are any."""
     if not _is_clip_list(path) and (annotations := read_annotations(path)):
         return "; ".join(annotations.remarks)
-    if path.is_file():
+    if path.is_file() and not _is_recording(path):
         return unused_columns(path)
     return passed_over(path) if _has_class_folders(path) else ""
 
@@ -57,6 +60,10 @@ def passed_over_in(path: Path) -> str:
 def _is_clip_list(path: Path) -> bool:
     """Whether this is a CSV whose rows are taken as clips just as they stand."""
     return path.is_file() and path.suffix.lower() not in audio.SUFFIXES and layout_of(path) in ("clip list", None)
+
+
+def _is_recording(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() in audio.SUFFIXES
 
 
 def _has_class_folders(path: Path) -> bool:

@@ -11,8 +11,6 @@ from fewsound import audio, limits
 from fewsound.detection.differences import Difference
 from fewsound.model.folder import Files, StoredModel, write_folder
 
-UNKNOWN = "unknown"
-
 
 @dataclass(frozen=True)
 class Answer:

@@ -23,8 +23,9 @@ from fewsound.detection.detector import Listener
 from fewsound.detection.events import Event
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError, refuse_all
+from fewsound.heads.novelty import UNKNOWN
 from fewsound.model import saving
-from fewsound.model.base import UNKNOWN, Answer, Model
+from fewsound.model.base import Answer, Model
 from fewsound.model.encoder_model import EncoderModel, as_encoder_model
 from fewsound.model.loading import load_model
 from fewsound.model.training import fit_model, update_model

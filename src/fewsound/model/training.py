@@ -10,10 +10,10 @@ from fewsound.detection.normal import CUT_SECONDS, NormalFit, fit_normal
 from fewsound.encoders.foreign import foreign_embeddings
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError, counted
+from fewsound.heads.novelty import UNKNOWN
 from fewsound.heads.novelty_fit import fit_novelty
 from fewsound.heads.novelty_one_class import FEWEST
 from fewsound.heads.ridge import Ridge
-from fewsound.model.base import UNKNOWN
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training_set import TrainingSet
 
@@ -42,7 +42,10 @@ def fit_model(
         return replace(model, novelty=_fit_normal(model, training_set, clips).head if enough else None), []
     _require_windows(training_set)
     fit = _fit_normal(model, training_set, clips)
-    return replace(model, novelty=fit.head, normal=fit.profile), [*map(warning, fit.warnings()), *map(note, fit.remarks())]
+    return replace(model, novelty=fit.head, normal=fit.profile), [
+        *map(warning, fit.warnings()),
+        *map(note, fit.remarks()),
+    ]
 
 
 def update_model(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -37,7 +38,7 @@ def ingest_for_training(source: Source, analyse: Analyse[Result], skip_bad: bool
 
 def read_training_set(
     encoder: ProceduralEncoder, source: Source, skip_bad: bool, recordings: Sequence[AnnotatedRecording] = ()
-) -> tuple[TrainingSet, Ingested[object]]:
+) -> tuple[TrainingSet, Ingested[Any]]:
     """The training set, and what was found in reading it. If the clips are marked events, give their `recordings`."""
     limits.require_cnn_clips(len(source.listed))
     windows = len(classes_of(source.listed)) <= MOST_WINDOWED_CLASSES
@@ -59,7 +60,7 @@ def read_training_set(
         examples = _examples_in_context(encoder, [*detector_clips(ingested.clips), *unmarked], source, skip_bad)
     digests = {clip.audio: source.cache[clip.audio][1] for clip in (*ingested.clips, *unmarked) if clip.segment}
     annotated = frozenset(digests.values() if recordings else ())
-    return TrainingSet(ingested.clips, embedded, unmarked, examples, digests, annotated), replace(ingested, results={})
+    return TrainingSet(ingested.clips, embedded, unmarked, examples, digests, annotated), ingested
 
 
 def _unmarked_pieces(recordings: Sequence[AnnotatedRecording], skip_bad: bool) -> Iterator[Clip]:
@@ -84,7 +85,11 @@ def _examples_in_context(
         first, last = max(0, start - context), start + clip.seconds + context
         segment = first, last if last < source.cache[clip.audio][2] else -1.0
         widened[replace(clip, segment=segment)] = start - first, start - first + clip.seconds
+
+    def example(clip: Clip, samples: audio.Samples, rate: float) -> Tensor:
+        return make_example(encoder, samples, rate, widened[clip])
+
     with clip_threads() as pool:
-        outcomes = list(analyse_each(widened, lambda clip, *sound: make_example(encoder, *sound, widened[clip]), pool))
+        outcomes = list(analyse_each(widened, example, pool))
     refuse_unreadable([] if skip_bad else [it.message for it in outcomes if isinstance(it, Unreadable)])
     return {outcome[0].digest: outcome[1] for outcome in outcomes if not isinstance(outcome, Unreadable)}
