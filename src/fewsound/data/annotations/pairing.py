@@ -28,7 +28,7 @@ _ADDITION = re.compile(
 def read_annotations(source: Path) -> Annotations | None:
     """The annotated recordings of a folder, an annotation file or one recording; None if `source` is other data.
 
-    Other data are class folders, a Kaldi data directory, and a CSV without times.
+    Other data are class folders, a Kaldi data directory, a CSV without times, and a recording without annotations.
     """
     if source.is_dir():
         return None if (source / "wav.scp").exists() else _of_folder(source)
@@ -158,7 +158,7 @@ def _only(file: Path, candidates: Sequence[Path]) -> Path:
     return candidates[0]
 
 
-def _of_recording(recording: Path) -> Annotations:
+def _of_recording(recording: Path) -> Annotations | None:
     index, pairs = _Recordings(recording.parent), list[_Pair]()
     for file in filter(_is_text, sorted(recording.parent.iterdir())):
         namesakes = index.namesakes(file, index.beside(file))
@@ -171,10 +171,7 @@ def _of_recording(recording: Path) -> Annotations:
     if not pairs:
         if (text := recording.with_suffix(".txt")).is_file():
             tables.read_annotation_file(text)  # raises the reason why it was not recognised
-        raise FewsoundError(
-            f"{recording} is one recording without annotations; save Audacity labels beside it as "
-            f"{recording.stem}.txt, or a Raven table as {recording.stem}.Table.1.selections.txt"
-        )
+        return None
     return _collect(pairs, recording.parent, [])
 
 

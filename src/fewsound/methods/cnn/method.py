@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     import torch
 
     from fewsound import audio
-    from fewsound.encoders.base import Encoder
     from fewsound.encoders.embedding import Block, Embedding
+    from fewsound.encoders.procedural.encoder import ProceduralEncoder
     from fewsound.evaluation.summary import Summary
     from fewsound.model.encoder_model import EncoderModel
 
@@ -71,7 +71,7 @@ class CnnMethod(Method):
         limits.require_cnn_clips(clips)
 
     @cached_property
-    def pretrained(self) -> Encoder:
+    def pretrained(self) -> ProceduralEncoder:
         """The encoder of stage 2, loaded once by each worker."""
         from fewsound.encoders.procedural.encoder import ProceduralEncoder
 
@@ -153,12 +153,11 @@ class CnnMethod(Method):
         from fewsound.model.folder import read_folder
 
         if self.is_closed_form(job):
-            head, embeddings = read_folder(job.folder, stored_classifier), self.embeddings(features, clips)[:, 0]
+            embeddings = self.embeddings(features, clips)[:, 0]
         else:
-            model = EncoderModel.load(job.folder)
-            head, encoder = model.classifier, model.encoder.to(context.device)
+            encoder = EncoderModel.load(job.folder).encoder.to(context.device)
             embeddings = Embedding.stack([encoder.embed(sound, encoder.rate) for sound in _sounds(features, clips)])
-        return head(embeddings).softmax(1).tolist()
+        return read_folder(job.folder, stored_classifier)(embeddings).softmax(1).tolist()
 
     def _tune(self, job: FineTune, context: JobContext) -> tuple[EncoderModel, History]:
         """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
