@@ -131,6 +131,12 @@ def test_class_folders_stay_class_folders_beside_a_stray_label_file(tmp_path):
     assert annotated_recordings(tmp_path) == []
 
 
+def test_a_plain_folder_names_the_files_that_were_not_read_as_annotations(tmp_path):
+    tree(tmp_path, {"a.wav": None, "b.wav": None, "marks.csv": "file,from (ms),to (ms)\na.wav,1000,2000"})
+    assert annotated_recordings(tmp_path) == []
+    assert passed_over_in(tmp_path).endswith("not taken for audio: *.csv (1)")
+
+
 def test_a_clip_list_keeps_its_groups_and_counts_as_annotations_only_with_times(tmp_path):
     tree(tmp_path, {"a.wav": None, "a.csv": "path,label,start,end\na.wav,owl,1,2\na.wav,owl,3,"})
     assert [(c.group, c.segment) for c in labelled_clips(tmp_path / "a.csv")] == [("a.wav", (1, 2)), ("a.wav", (3, -1))]

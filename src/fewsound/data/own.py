@@ -6,7 +6,7 @@ from fewsound import audio, limits
 from fewsound.data.annotations import AnnotatedRecording, read_annotations
 from fewsound.data.annotations.tables import layout_of
 from fewsound.data.clip import Clip, classes_of, file_clip
-from fewsound.data.folders import class_folders, passed_over
+from fewsound.data.folders import class_folders, other_files, passed_over
 from fewsound.data.kaldi_dir import read_users_dir
 from fewsound.data.label_table import labelled_csv, unused_columns
 from fewsound.errors import FewsoundError
@@ -54,7 +54,10 @@ def passed_over_in(path: Path) -> str:
         return "; ".join(annotations.remarks)
     if path.is_file() and not _is_recording(path):
         return unused_columns(path)
-    return passed_over(path) if _has_class_folders(path) else ""
+    if not _has_class_folders(path):
+        return ""
+    is_one_class = any(map(_is_recording, path.iterdir()))  # its other files may be labels that were not recognised
+    return other_files(path) if is_one_class else passed_over(path)
 
 
 def _is_clip_list(path: Path) -> bool:
