@@ -96,6 +96,18 @@ def knock(hertz, seed=0, seconds=0.4):
     return sound.astype(np.float32)
 
 
+def knocking(path, seed):
+    """Save a recording with four knocks of each kind, and return its label track."""
+    rng = np.random.default_rng(seed)
+    samples, lines = rng.normal(0, 0.001, 25 * RATE).astype(np.float32), []
+    for number, label in enumerate(rng.permutation(list(KNOCKS) * 4)):
+        sound, start = knock(KNOCKS[label], 100 * seed + number), 1 + 2 * number
+        samples[start * RATE : start * RATE + len(sound)] += sound
+        lines.append(f"{start}\t{start + 0.25}\t{label}\n")
+    save(path, samples)
+    return "".join(lines)
+
+
 def knock_corpus(folder):
     for label, hertz in KNOCKS.items():
         for take in range(4):

@@ -11,7 +11,18 @@ from pathlib import Path
 
 import pytest
 from conftest import unavailable
-from helpers import ROOT, checkpoints, results, run_sh, started, tone_corpus, wait_until, weights, write_config
+from helpers import (
+    ROOT,
+    checkpoints,
+    knocking,
+    results,
+    run_sh,
+    started,
+    tone_corpus,
+    wait_until,
+    weights,
+    write_config,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -95,6 +106,27 @@ def test_a_rerun_does_only_the_cancelled_job(common, tmp_path):
     assert "3 of 4 jobs to run" in run_sh(*arguments)  # with the two forests, which were yet to start
     assert finished.stat().st_mtime_ns == stamp
     assert sum("resuming" in log.read_text() for log in work.glob("exp/log/dnn*/*/*/model.log")) == 1
+
+
+def test_a_scan_gives_the_local_detections_and_names_a_bad_file(command, tmp_path, monkeypatch):
+    def written(folder):
+        return {path.name: path.read_text() for path in Path(folder).glob("*.txt")}
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fewsound.cli.detect.interrupt_on_termination", lambda: None)
+    Path("first.txt").write_text(knocking(Path("first.wav"), 0))
+    command("train", "first.wav", "--out", "model")
+    for seed, name in enumerate("ac", 1):
+        knocking(Path(f"night/{name}.wav"), seed)
+    command("detect", "model", "night", "--out", "local")
+    Path("night/b.wav").write_text("not audio")
+    scan = ["detect", "model", "night", "--out", "it's found", "--cmd", "slurm --time=7", "--nj", 2]
+    printed = command(*scan, fails=True)
+    assert re.search(r"(?s)Slurm job \d+: 2 tasks.*Scanned 2 recordings.*night/b.wav", printed)
+    assert written("it's found") == written("local") and all(written("local").values())
+    Path("night/b.wav").unlink()
+    assert "Slurm job" not in command(*scan)
+    wait_until(lambda: not running())  # slurmd cannot be stopped while a task is ending
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -19,16 +19,16 @@ class ScanRecord:
     Attributes:
         recording: The absolute path of the recording.
         relative: The same from the folder of the detections, which still holds after both were moved together.
+        size_and_time: Of the recording. They tell one that was moved from another with its name.
         fingerprint: Of the model, the recording and the settings.
         digests: Of the content that `detect` wrote: the latest, and the one that it replaced.
-        events: How many events were written.
     """
 
     recording: str
     relative: str
+    size_and_time: list[int]
     fingerprint: str
     digests: list[str]
-    events: int
 
     @classmethod
     def of(cls, output: Path) -> Self | None:
@@ -50,9 +50,21 @@ class ScanRecord:
         moved = Path(os.path.normpath(output.parent.resolve() / self.relative))
         return moved if moved.exists() else Path(self.recording)
 
+    def is_about(self, recording: Path, output: Path) -> bool:
+        """Whether `output` was made from the file at this path, or from the same file before it was moved."""
+        scanned = self.find_recording(output)
+        if scanned.resolve() == recording.resolve():
+            return True
+        return not scanned.exists() and size_and_time(recording) == self.size_and_time
+
 
 def _path(output: Path) -> Path:
     return output.parent / FOLDER / f"{output.name}.json"
+
+
+def size_and_time(path: Path) -> list[int]:
+    """A file's bytes and modification time; empty if there is no such file."""
+    return [(status := path.stat()).st_size, status.st_mtime_ns] if path.is_file() else []
 
 
 def file_digest(path: Path) -> str:
