@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from fewsound.cli import evaluate_events
 from fewsound.cli.evaluate_model import score_stored_model
 from fewsound.cli.experiment import cross_validation
 from fewsound.cli.train import fit_to_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import classes_of
-from fewsound.data.own import labelled_clips
+from fewsound.data.own import annotated_recordings, labelled_clips
 from fewsound.errors import FewsoundError
 from fewsound.files import require_replaceable, write_text
 from fewsound.report.build import Report
@@ -26,6 +27,8 @@ def run(
         raise FewsoundError("a stored model has its own encoder, so --model takes no --encoder")
     if report:
         require_replaceable(report, ".html", ".htm")
+    if model and annotated_recordings(data):
+        return evaluate_events.run(data, model, report, skip_bad, allow_leaks)
     clips = labelled_clips(data)
     if model:
         built = Report(score_stored_model(data, clips, model, skip_bad, allow_leaks))
