@@ -64,6 +64,12 @@ def quick_time_estimate(monkeypatch):
 
 
 @pytest.fixture
+def without_detector(monkeypatch):
+    """For tests that save models but never detect: fitting the detector is most of their time."""
+    monkeypatch.setattr("fewsound.model.encoder_model.fit_detector", lambda *arguments: None)
+
+
+@pytest.fixture
 def command(capsys):
     """Runs `fewsound`, and returns what it printed and then its error."""
 

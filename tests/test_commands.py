@@ -11,6 +11,8 @@ from helpers import KNOCKS, RATE, ROOT, knock, knock_corpus, results, run_stages
 
 from fewsound import SoundClassifier, audio
 
+pytestmark = pytest.mark.usefixtures("without_detector")
+
 
 @pytest.fixture
 def clips(tmp_path):
@@ -87,7 +89,7 @@ def test_train_then_classify_without_the_data(command, clips, tmp_path):
 
 def test_train_says_why_there_is_no_estimate(command, clips, tmp_path):
     printed = command("train", listed(clips, group=lambda path: path.parent.name), "--out", tmp_path / "model")
-    assert "Too few clips to estimate the error" in printed
+    assert "No estimate of the error: no clips can be held out" in printed
     assert list(SoundClassifier.load(tmp_path / "model").classes_) == sorted(KNOCKS)
 
 

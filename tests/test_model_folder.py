@@ -17,6 +17,8 @@ from helpers import RATE, ROOT, knock, knock_corpus
 from fewsound import FewsoundError, SoundClassifier
 from fewsound.threads import clip_threads
 
+pytestmark = pytest.mark.usefixtures("without_detector")
+
 PROBE = [(knock(300, 9), RATE)]
 
 

@@ -17,7 +17,7 @@ from fewsound.cli import main
 from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
 from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.scenes import Scenes
-from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription, EncoderShape, encoder_shape
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription, EncoderShape
 from fewsound.synthesis.procedural import signals
 from fewsound.synthesis.procedural.knobs import Knobs
 from fewsound.synthesis.procedural.listening import PROCEDURAL
@@ -107,7 +107,7 @@ def test_pretraining_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
 def test_the_shipped_encoder_was_made_with_the_default_settings():
     record = json.loads((SHIPPED_ENCODER / "record.json").read_text())["inputs"]
-    assert encoder_shape(SHIPPED_ENCODER) == DEFAULTS.cnn.shape
+    assert EncoderDescription.read(SHIPPED_ENCODER).shape == DEFAULTS.cnn.shape
     assert (record["training"], record["seed"]) == (DEFAULTS.cnn.pretrain.model_dump(mode="json"), 0)
     assert sum(path.stat().st_size for path in SHIPPED_ENCODER.iterdir()) < 12e6
 
