@@ -26,19 +26,19 @@ A quoted list runs every combination.
                               expcolor50 expcolor100, or a folder of unlabelled audio
   --speech DIR                RM, WSJ or LibriSpeech; also RM_ROOT, WSJ_ROOT, LIBRISPEECH_ROOT
   --model "M N"               cnn dnn envnet2 se-envnet2 (cnn for procedural, else dnn)
-  --encoder E                 of the cnn: shipped, retrain, or the folder of one (shipped)
+  --encoder E                 encoder of the cnn: shipped, retrain, or the folder of an encoder (shipped)
   --layers "1 6"              hidden layers of the dnn
   --units "256 2048"          units in each of them
   --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (cnn: all; others: 0)
   --shots "1 8 all"           training clips per class (all)
   --repeats N                 draws of training clips in each fold (1)
-  --folds "1 2"               folds to test on (every one)
-  --seed N                    of splits, draws and training (0)
+  --folds "1 2"               folds to test on (all)
+  --seed N                    seed of the splits, draws and training (0)
   --noise DIR                 also score the test clips with noise from this folder added
   --snr "20 10 0"             its signal-to-noise ratios in dB (20 10 0)
   --config FILE               YAML that replaces settings in conf/, such as conf/envnet2-cpu.yaml
   --skip-bad                  leave out, and list, clips that cannot be read
-  --allow-leaks               score your folds although they share a recording or group
+  --allow-leaks               accept given folds that share a recording or group
   --keep-models               keep the weights of every run, however large
   --nj N                      parallel jobs (one per core, up to 4 in training; 1 on a GPU)
   --nproc N                   processes or GPUs that share the pre-training of an EnvNet or encoder (1)

@@ -5,7 +5,7 @@ dnn:
   units: 512
   fbank: fbank.conf
   context: 6             # frames spliced on each side
-  valid_share: 0.1       # of each class's training clips, rounded down; they steer newbob
+  valid_share: 0.1       # of each class's training clips, rounded down; newbob validates on them
   pooling: mean          # of frame posteriors over a clip: mean, log or vote
 
   pretrain:              # each RBM
@@ -17,7 +17,7 @@ dnn:
     final_momentum: 0.9
     final_momentum_from: 6  # epoch
     weight_decay: 0.0002
-    stride: 1               # an epoch takes a fresh random one in so many frames,
+    stride: 1               # each epoch draws a random 1/stride of the frames,
     min_steps: 100          # but never makes fewer updates than this
     buffer_frames: 400000   # held in memory and shuffled together
 

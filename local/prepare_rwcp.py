@@ -26,7 +26,7 @@ def find(root: Path, settings: CorpusSettings) -> Listing:
             copies.setdefault(match["label"], {}).setdefault(match["rate"] or "", {})[match["number"]] = path
     clips = []
     for label, by_rate in copies.items():
-        # One rate for a class, so that no take is listed twice: the fullest copy, and 16 kHz among equals.
+        # One rate for a class, so that no take is listed twice: the rate with most clips, and 16 kHz in a tie.
         rate = max(by_rate, key=lambda rate: (len(by_rate[rate]), rate == "16"))
         clips += [file_clip(path, f"{label}-{number}", label=label) for number, path in by_rate[rate].items()]
     missing = [label for label in classes if label not in copies]

@@ -40,5 +40,5 @@ def gradients():
 
 
 if __name__ == "__main__":
-    with distributed.joined("cpu"):
+    with distributed.process_group("cpu"):
         torch.save(gradients(), f"{sys.argv[1]}/{distributed.rank()}.pt")

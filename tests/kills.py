@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     strays: list
 
 
-def products(work):
+def outputs(work):
     patterns = ("exp/*.csv", "exp/report/*.csv", "exp/*/*/*/score/predictions.csv")
     tables = {path.relative_to(work): path.read_bytes() for pattern in patterns for path in work.glob(pattern)}
     return tables, weights(work, baseline=True)
@@ -44,14 +44,14 @@ def trials(folder, count, arguments):
     """In turn, all the run's processes are killed, or run.sh alone."""
     work, rng, began = folder / "work", random.Random(0), time.monotonic()
     run_sh("--work", work, *arguments)
-    length, expected = time.monotonic() - began, products(work)
+    length, expected = time.monotonic() - began, outputs(work)
     for number in range(count):
         share = (number + rng.random()) / count
         while not (stage := killed(work, arguments, moment := share * length, os.kill if number % 2 else os.killpg)):
             length *= 0.9  # the run had ended by then
         strays = processes_in(work)
         run_sh("--work", work, *arguments)
-        yield Outcome(round(moment, 1), stage, products(work) == expected, strays)
+        yield Outcome(round(moment, 1), stage, outputs(work) == expected, strays)
 
 
 if __name__ == "__main__":

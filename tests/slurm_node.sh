@@ -8,7 +8,7 @@ mkdir -p "$folder/state" "$folder/spool"
 head -c 128 /dev/urandom >"$folder/key"
 chmod 600 "$folder/key"
 
-# The node claims more than the machine may have, and a GPU that is none: only requests are tested.
+# The node claims more than the machine may have, and dummy GPUs, as only requests are tested.
 cat >"$SLURM_CONF" <<CONF
 ClusterName=fewsound
 SlurmctldHost=$node(127.0.0.1)

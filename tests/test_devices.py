@@ -74,7 +74,7 @@ def test_a_gpu_gets_one_worker_and_other_jobs_get_the_cores(experiment, gpus, tm
             (getattr(job, "model", job).method.name, batch.device, batch.workers)
             for batch in StageJobs(plan, stage).batches()
             for job in batch.pending
-            if not job.light
+            if not job.inline
         }
         assert shares == {("dnn", "cuda", 1), ("cnn", "cpu", 8), ("forest", "cpu", 8)}
 
@@ -88,6 +88,27 @@ def test_workers_take_the_usable_gpus_in_turn(gpus, tmp_path, monkeypatch, devic
     monkeypatch.setattr(Local, "run", lambda self, batch, queue: worker.work(queue, number))
     run_jobs(source := Squares(tmp_path, [1]), LaunchOptions(device=device, nj=3))
     assert source.jobs()[0].record["device"] == expected
+
+
+def test_workers_are_spread_when_the_first_gpu_is_unusable(gpus, tmp_path, monkeypatch):
+    gpus(V100, A100, A100)
+    monkeypatch.setattr(Local, "run", lambda self, batch, queue: worker.work(queue, 2))
+    run_jobs(source := Squares(tmp_path, [1]), LaunchOptions(device="auto", nj=2))
+    assert source.jobs()[0].record["device"] == "cuda:2"
+
+
+def test_the_processes_of_one_job_take_only_usable_gpus(gpus, tmp_path, monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "LOCAL_RANK": "0"}.items():
+        monkeypatch.setenv(name, value)
+    for name in ("init_process_group", "barrier", "destroy_process_group"):
+        monkeypatch.setattr(torch.distributed, name, lambda *arguments: None)
+    (job,) = Squares(tmp_path, [1]).jobs()
+    gpus(V100, A100)
+    with pytest.raises(FewsoundError, match="a GPU of its own, and torch can use 1"):
+        job.execute_distributed(machine.find_device("auto"))
+    gpus(V100, A100, A100)
+    job.execute_distributed(machine.find_device("auto"))
+    assert job.record["device"] == "cuda:1"
 
 
 @pytest.mark.parametrize("values", [{"model": "envnet2", "pretrain": "color5"}, {"model": "cnn", "encoder": "retrain"}])

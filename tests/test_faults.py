@@ -1,4 +1,4 @@
-"""Kills, interrupts, full disks, damaged files, rival runs, bad clips and divergence."""
+"""Kills, interrupts, full disks, damaged files, concurrent runs, bad clips and divergence."""
 
 import json
 import os
@@ -58,7 +58,7 @@ def test_a_stopped_run_leaves_no_process_and_earlier_results_intact(experiment, 
         if number == signal.SIGINT:
             assert "another run is using" in run_sh(*arguments, ok=False)
         send(run.pid, number)
-        printed = run.communicate()[0]  # returns once all who share the pipe have ended
+        printed = run.communicate()[0]  # returns once all processes that hold the pipe have ended
     assert run.returncode and printed.count("interrupted") == 1 and "Traceback" not in printed
     assert not processes_in(work)
     assert (results(work), weights(work)) == before
@@ -91,7 +91,7 @@ def test_a_model_survives_a_replacement_that_cannot_be_written(command, tmp_path
     assert {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()} == before
 
 
-def zero_the_middle(path):
+def overwrite_some_bytes(path):
     content = bytearray(path.read_bytes())
     content[-40:-8] = bytes(32) if any(content[-40:-8]) else b"\x01" * 32
     path.write_bytes(content)
@@ -104,7 +104,7 @@ def test_damage_that_keeps_a_files_size_is_redone_and_a_copy_is_not(experiment, 
     assert experiment(pretrain="self", folds=1) == set()
     damaged = {"data/own/fbank_16000/1": "feats.ark", "exp/pretrain/dbn32_self/fold1/layer1": "weights.safetensors"}
     for folder, name in damaged.items():
-        zero_the_middle(experiment.work / folder / name)
+        overwrite_some_bytes(experiment.work / folder / name)
     with pytest.raises(FewsoundError, match="run from --stage 1"):
         experiment(pretrain="self", folds=1, stage=3)
     assert experiment(pretrain="self", folds=1) == set(damaged)
@@ -113,7 +113,7 @@ def test_damage_that_keeps_a_files_size_is_redone_and_a_copy_is_not(experiment, 
     assert experiment(pretrain="self", folds=1) == {"data/own/fbank_16000/1"}
 
 
-@pytest.mark.parametrize("damage", [zero_the_middle, lambda path: path.write_bytes(path.read_bytes()[:-9])])
+@pytest.mark.parametrize("damage", [overwrite_some_bytes, lambda path: path.write_bytes(path.read_bytes()[:-9])])
 def test_a_damaged_checkpoint_is_ignored(tmp_path, damage, caplog):
     checkpoint = Checkpoint(tmp_path / "saved")
     checkpoint.due = 0
@@ -127,7 +127,7 @@ def test_a_damaged_checkpoint_is_ignored(tmp_path, damage, caplog):
 
 def test_a_model_with_one_changed_weight_is_refused(command, tmp_path):
     command("train", knock_corpus(tmp_path / "clips"), "--out", tmp_path / "model")
-    zero_the_middle(tmp_path / "model/weights.safetensors")
+    overwrite_some_bytes(tmp_path / "model/weights.safetensors")
     assert "weights.safetensors is damaged" in command("classify", tmp_path / "model", tmp_path / "clips", fails=True)
 
 
@@ -159,7 +159,7 @@ BAD = {"empty.wav": "is empty", "cut.wav": "is truncated", "cut.flac": "is trunc
 
 
 @pytest.fixture
-def spoilt(tmp_path):
+def with_bad_clips(tmp_path):
     """Good clips, and bad ones of which some show only when they are decoded."""
     folder = knock_corpus(tmp_path / "knocks")
     (folder / "low/empty.wav").touch()
@@ -169,17 +169,17 @@ def spoilt(tmp_path):
     return folder
 
 
-def names_all(text):
+def lists_each_bad_clip(text):
     return all(len(re.findall(f"{name}: .*{cause}", text)) == 1 for name, cause in BAD.items())
 
 
-def test_a_recipe_lists_all_bad_clips_at_once_or_reports_them_as_skipped(experiment, spoilt):
+def test_a_recipe_lists_all_bad_clips_at_once_or_reports_them_as_skipped(experiment, with_bad_clips):
     with pytest.raises(FewsoundError, match=r"--skip-bad \(4\)") as caught:
-        experiment(data=spoilt)
-    assert names_all(str(caught.value))
-    experiment(data=spoilt, pretrain="none", skip_bad=True, stop_stage=5)
+        experiment(data=with_bad_clips)
+    assert lists_each_bad_clip(str(caught.value))
+    experiment(data=with_bad_clips, pretrain="none", skip_bad=True, stop_stage=5)
     report = (experiment.work / "exp/RESULTS.md").read_text()
-    assert names_all(report) and "no clip is left of these classes: lost" in report
+    assert lists_each_bad_clip(report) and "no clip is left of these classes: lost" in report
     assert sum(int(row["clips"]) for row in results(experiment.work)) == 12
 
 
@@ -204,26 +204,26 @@ def test_a_missing_label_is_no_class(missing):
         SoundClassifier().fit([(knock(300), 16000)] * 3, ["a", "b", missing])
 
 
-def test_the_commands_list_all_bad_clips_at_once(command, spoilt, tmp_path):
-    train = ["train", spoilt, "--out", tmp_path / "model"]
-    assert names_all(command(*train, fails=True)) and not (tmp_path / "model").exists()
-    assert names_all(command("evaluate", spoilt, fails=True))
-    assert names_all(command("check", spoilt, fails=True))
-    assert names_all(command("evaluate", spoilt, "--skip-bad"))
-    assert names_all(command(*train, "--skip-bad"))
-    assert names_all("\n".join(json.loads((tmp_path / "model/training.json").read_text())["skipped"]))
-    printed = command("classify", tmp_path / "model", spoilt, fails=True)
-    assert names_all(printed) and printed.count("\t") == 2 * 12
+def test_the_commands_list_all_bad_clips_at_once(command, with_bad_clips, tmp_path):
+    train = ["train", with_bad_clips, "--out", tmp_path / "model"]
+    assert lists_each_bad_clip(command(*train, fails=True)) and not (tmp_path / "model").exists()
+    assert lists_each_bad_clip(command("evaluate", with_bad_clips, fails=True))
+    assert lists_each_bad_clip(command("check", with_bad_clips, fails=True))
+    assert lists_each_bad_clip(command("evaluate", with_bad_clips, "--skip-bad"))
+    assert lists_each_bad_clip(command(*train, "--skip-bad"))
+    assert lists_each_bad_clip("\n".join(json.loads((tmp_path / "model/training.json").read_text())["skipped"]))
+    printed = command("classify", tmp_path / "model", with_bad_clips, fails=True)
+    assert lists_each_bad_clip(printed) and printed.count("\t") == 2 * 12
 
 
-def test_python_lists_all_bad_clips_at_once(spoilt):
-    paths = sorted(spoilt.glob("*/*"))
+def test_python_lists_all_bad_clips_at_once(with_bad_clips):
+    paths = sorted(with_bad_clips.glob("*/*"))
     labels = [path.parent.name for path in paths]
     with pytest.raises(FewsoundError, match="skip_bad=True") as caught:
         SoundClassifier().fit(paths, labels)
     with pytest.warns(UserWarning) as warned:
         model = SoundClassifier(skip_bad=True).fit(paths, labels)
-    assert names_all(str(caught.value)) and names_all(str(warned[0].message))
+    assert lists_each_bad_clip(str(caught.value)) and lists_each_bad_clip(str(warned[0].message))
     assert {paths[place].name for place in model.skipped_} == set(BAD)
     assert list(model.classes_) == sorted(KNOCKS)
 

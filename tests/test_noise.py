@@ -76,7 +76,7 @@ def test_each_snr_scales_the_same_excerpt_and_other_noise_redoes_it(experiment, 
     assert "data/noise_street_noise/snr0/fbank_16000/1" in experiment(noise=noise, stop_stage=1)
 
 
-def test_dropped_weights_are_scored_in_noise_first_or_else_trained_again(experiment, noise):
+def test_dropped_weights_are_scored_in_noise_first_or_else_trained_again(experiment, noise, capsys):
     def run(**values):
         redone = experiment({"keep_megabytes": 0}, pretrain="none", folds="1 2", noise=noise, **values)
         return {job.split("/")[-2] for job in redone if job.endswith("/model")}
@@ -84,7 +84,9 @@ def test_dropped_weights_are_scored_in_noise_first_or_else_trained_again(experim
     assert run(snr=10) == {"fold1_repeat1", "fold2_repeat1"}
     assert (len(weights(experiment.work)), len(results(experiment.work))) == (1, 4)
     assert run(snr=10) == set()
+    assert "were not kept" not in capsys.readouterr().out
     assert run(snr="10 0") == {"fold2_repeat1"}
+    assert "training 2 finished runs again" in capsys.readouterr().out  # with that fold's forest
 
 
 def test_copies_of_target_clips_are_no_noise(experiment, noise, tmp_path):

@@ -4,14 +4,17 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
-from helpers import posterior, results, save, tone, weights
+from helpers import ROOT, options, posterior, results, save, tone, weights
 from safetensors.torch import load_file
 
 from fewsound import FewsoundError
 from fewsound.backend import checkpoint
 from fewsound.data.kaldi_dir import read_table, validate
 from fewsound.model.network_model import NetworkModel
+from fewsound.recipe.plan import Plan
+from fewsound.recipe.stage_jobs import StageJobs
 
 FEATURES = {"data/own", "data/own/fbank_16000/1", "data/own/waveform_16000/1"}
 
@@ -49,6 +52,23 @@ def test_a_change_redoes_exactly_what_depends_on_it(experiment):
     assert run({"finetune": {"rate": 0.1}}) == trained("123")
     assert run({"pretrain": {"rate": 0.1}}) == rbms("123") | trained("123")
     assert {job for job in run({"pretrain": {"rate": 0.1}}, layers=3) if "pretrain" in job} == rbms("123", [3])
+
+
+def test_a_work_directory_of_0_3_0_keeps_its_networks_and_refits_the_cnn(experiment):
+    """The stored fingerprints come from 0.3.0, whose cnn kept a clip's constant offset."""
+    stored = json.loads((ROOT / "tests/stored/fingerprints-0.3.0.json").read_text())
+    for clip in experiment.data.parent.glob("*.wav"):  # integers, so that every platform writes the same samples
+        number = int(clip.stem[4:])
+        save(clip, (np.arange(3200) * (211 + 97 * number) % 9001 - 4000).astype(np.int16))
+    experiment(model="cnn dnn envnet2", pretrain="none", folds=1, stop_stage=0)
+    found = {}
+    for values in ({"model": "cnn"}, {"model": "dnn"}, {"model": "envnet2", "pretrain": "none"}):
+        config = experiment.work.with_name("tiny.yaml")
+        plan = Plan(options(experiment.work, data=experiment.data, config=config, folds=1, **values))
+        found |= {name: job.fingerprint for n in (2, 3, 4) for name, job in StageJobs(plan, n).jobs_by_name().items()}
+    assert found.keys() == stored.keys()
+    changed = {name for name in stored if found[name] != stored[name]}
+    assert changed == {name for name in stored if "cnn_shipped" in name or "embeddings" in name}
 
 
 def test_another_pooling_rule_is_stored_in_the_model_without_training(experiment):
@@ -89,11 +109,11 @@ def test_a_late_start_names_the_stage_to_run(experiment):
     refused("out of date.*--stage 0", stage=3)
 
 
-def test_a_label_corrected_in_the_data_directory_stands(experiment):
+def test_a_label_corrected_in_the_data_directory_is_kept(experiment):
     experiment(pretrain="self")
     relabel(experiment.work / "data" / "own" / "utt2label", "clip00.wav low", "clip00.wav mid")
     assert experiment(pretrain="self", stage=3) == jobs("1", "score") | trained("23")
-    assert experiment(pretrain="self") == {"data/own"}  # whose record now tells of the edit
+    assert experiment(pretrain="self") == {"data/own"}  # its record now mentions the edit
     relabel(experiment.data, "clip01.wav,low", "clip01.wav,mid")
     with pytest.raises(FewsoundError, match="has been edited, and since then"):
         experiment(pretrain="self")

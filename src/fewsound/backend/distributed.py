@@ -1,7 +1,7 @@
-"""Training in several processes that torchrun started. Outside `joined`, a process works alone."""
+"""Training in several processes that torchrun started. Outside `process_group`, a process works alone."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -20,21 +20,24 @@ def rank() -> int:
     return distributed.get_rank() if size() > 1 else 0
 
 
-def own(*seed: object) -> tuple[object, ...]:
+def rank_seed(*seed: object) -> tuple[object, ...]:
     """The parts of a seed, extended so that each process has its own random stream."""
     return (*seed, rank()) if rank() else seed
 
 
 @contextmanager
-def joined(device: str) -> Iterator[str]:
-    """Join the process group, if torchrun started this process, and yield this process's device."""
+def process_group(device: str, gpus: Sequence[int] = ()) -> Iterator[str]:
+    """Join the process group, if torchrun started this process, and yield this process's device.
+
+    Unless `device` is the CPU, each process takes one of the GPUs whose numbers are in `gpus`.
+    """
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield device
         return
     if device != "cpu":
-        if int(os.environ["LOCAL_WORLD_SIZE"]) > torch.cuda.device_count():
-            raise FewsoundError(f"each process needs a GPU of its own, and torch finds {torch.cuda.device_count()}")
-        device = f"cuda:{os.environ['LOCAL_RANK']}"
+        if int(os.environ["LOCAL_WORLD_SIZE"]) > len(gpus):
+            raise FewsoundError(f"each process needs a GPU of its own, and torch can use {len(gpus)}")
+        device = f"cuda:{gpus[int(os.environ['LOCAL_RANK'])]}"
         torch.cuda.set_device(device)
     distributed.init_process_group("gloo" if device == "cpu" else "nccl")
     yield device
@@ -42,8 +45,8 @@ def joined(device: str) -> Iterator[str]:
     distributed.destroy_process_group()
 
 
-def shared(module: nn.Module) -> nn.Module:
-    """`module`, with its gradients averaged over the processes."""
+def data_parallel(module: nn.Module) -> nn.Module:
+    """Wrap `module` so that its gradients are averaged over the processes."""
     return nn.parallel.DistributedDataParallel(module) if size() > 1 else module
 
 
@@ -54,8 +57,12 @@ def mean(values: Tensor) -> Tensor:
     return values / size()
 
 
-def gathered(rows: Tensor) -> Tensor:
-    """The rows of all processes. For a loss that each computes on them all, the averaged gradient is exact."""
+def all_gather(rows: Tensor) -> Tensor:
+    """Concatenate the rows of all processes.
+
+    The gradient of this process's rows is scaled by the number of processes. If each process computes the same loss on
+    the result, the average of their gradients is then the gradient of that loss.
+    """
     if size() == 1:
         return rows
     parts = [torch.empty_like(rows) for _ in range(size())]

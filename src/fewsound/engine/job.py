@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from fewsound.engine.machine import usable_gpus
 from fewsound.engine.provenance import provenance
 from fewsound.files import RECORD, read_json, write_bytes, write_json
 from fewsound.hashing import checksum, fingerprint
@@ -48,9 +49,10 @@ class JobContext:
 
 @dataclass(frozen=True)
 class Workload:
-    """Training examples to get through. Jobs with the same `kind` have the same speed.
+    """The amount of training in a job, for the time estimate. Jobs with the same `kind` have the same speed.
 
-    `make_step(device)` sets the training up on random data, and returns a step and the examples in it.
+    `make_step(device)` sets up training on random data. It returns a function that runs one step, and the number of
+    examples in a step.
     """
 
     kind: Hashable
@@ -65,9 +67,9 @@ class Job:
     """
 
     kind: ClassVar[str]  # raise its number when a change in the code makes older outputs wrong or unreadable
-    light: ClassVar[bool] = False  # quicker to run in place than to send to a worker
-    shareable: ClassVar[bool] = False  # whether several processes can run it together, under torchrun
-    request: ClassVar[Literal["features", "scoring"]] = "scoring"  # its Slurm request, unless it has a workload
+    inline: ClassVar[bool] = False  # whether it is so quick that it runs in the calling process, not in a worker
+    distributed: ClassVar[bool] = False  # whether several processes can run it together, under torchrun
+    request: ClassVar[Literal["features", "scoring"]] = "scoring"  # Slurm resources, if it has no workload
 
     folder: Path
     needs: Sequence[Job] = ()
@@ -85,7 +87,7 @@ class Job:
         return None
 
     def process_workload(self, processes: int) -> Workload | None:
-        """The part of the workload that falls to each of `processes`. A shareable job overrides this."""
+        """The workload of one process, when `processes` run the job together. A distributed job overrides this."""
         return self.workload()
 
     def uses_gpu(self) -> bool:
@@ -117,7 +119,7 @@ class Job:
         return "done" if intact else "missing"
 
     def restore_file_times(self) -> None:
-        """Give intact files their recorded times again, as after a copy, so that `state` need not read them."""
+        """Reset the modification times of intact files, which copying changes, so that `state` need not read them."""
         for path, written, expected in self._touched_files(self.record):
             with suppress(OSError):
                 if _file_checksum(path) == expected:
@@ -150,7 +152,7 @@ class Job:
         """As `execute`, in each of the processes that torchrun started. Only rank 0's files are kept."""
         from fewsound.backend import distributed
 
-        with distributed.joined(device) as own_device:
+        with distributed.process_group(device, () if device == "cpu" else usable_gpus()) as own_device:
             if not distributed.rank():
                 return self.execute(own_device)
             with tempfile.TemporaryDirectory() as scratch:
@@ -194,7 +196,7 @@ class Job:
 
 def _checksums(record: dict[str, Any]) -> dict[str, list[int]]:
     """The time and checksum of each output file."""
-    return record.get("checksums", record.get("seals", {}))  # the second is the key that 0.3.0 wrote
+    return record.get("checksums", record.get("seals", {}))  # 0.3.0 wrote them as "seals"
 
 
 def _file_checksum(path: Path) -> int:

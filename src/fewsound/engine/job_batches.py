@@ -54,9 +54,9 @@ def job_batches(jobs: Sequence[Job], options: LaunchOptions, longest_first: bool
         return find_device(options.device) if options.on_this_machine else options.device
 
     for job in jobs:
-        processes = options.nproc if job.shareable else 1
-        job_device = device() if job.uses_gpu() and not job.light else "cpu"
-        groups[_Group(depth(job), not job.light, job.workload() is None, processes, job_device)].append(job)
+        processes = options.nproc if job.distributed else 1
+        job_device = device() if job.uses_gpu() and not job.inline else "cpu"
+        groups[_Group(depth(job), not job.inline, job.workload() is None, processes, job_device)].append(job)
     batches = []
     for group in sorted(groups):
         pending = [job for job in groups[group] if job in undone]
@@ -68,7 +68,7 @@ def job_batches(jobs: Sequence[Job], options: LaunchOptions, longest_first: bool
 
 
 def _batch(group: _Group, pending: Sequence[Job], total: int, options: LaunchOptions) -> JobBatch:
-    """Cores are divided among the group's `total` jobs, finished ones included.
+    """Choose the numbers of workers and threads, by dividing the cores among all `total` jobs, finished or not.
 
     A resumed job then has the same number of threads, and so the same rounding, as in an uninterrupted run.
     """

@@ -16,7 +16,7 @@ log = logging.getLogger("fewsound")
 
 
 class Progress(logging.Handler):
-    """Prints a job's warnings, and a line of its log every PROGRESS_SECONDS."""
+    """Prints a job's warnings, and one line of its log every PROGRESS_SECONDS."""
 
     def __init__(self, name: str) -> None:
         super().__init__()

@@ -42,7 +42,7 @@ def run_jobs(source: JobSource, options: LaunchOptions, jobs: Sequence[Job] | No
         elif jobs:
             print(f"all {len(jobs)} jobs are up to date", flush=True)
         for batch in batches:
-            if batch.pending[0].light:
+            if batch.pending[0].inline:
                 for job in batch.pending:
                     job.execute()
             else:
@@ -51,7 +51,8 @@ def run_jobs(source: JobSource, options: LaunchOptions, jobs: Sequence[Job] | No
 
 def _run_batch(batch: JobBatch, launcher: Launcher) -> None:
     source, options = launcher.source, launcher.options
-    spread = options.on_this_machine and batch.device == "cuda" and batch.processes == 1
+    any_gpu = batch.device != "cpu" and options.device in ("auto", "cuda")
+    spread = options.on_this_machine and any_gpu and batch.processes == 1
     spec = WorkSpec(
         source=f"{type(source).__module__}:{type(source).__qualname__}",
         arguments=dict(source.arguments()),

@@ -62,7 +62,7 @@ def _runs_on(architectures: Sequence[str], capability: tuple[int, int]) -> bool:
         portable = (kind, suffix) == ("compute", "") or (version[0] == capability[0] and suffix != "a")
         if capability == version or (capability > version and portable):
             return True
-    return not targets  # a ROCm build names its targets otherwise
+    return not targets  # a ROCm build has no sm_ or compute_ targets
 
 
 def _no_kernels(number: int) -> str:
@@ -89,12 +89,12 @@ def configure_torch(threads: int, device: str) -> None:
         torch.cuda.set_device(device)
 
 
-def watch(gone: Callable[[], bool], leave: Callable[[], object] = lambda: os._exit(1)) -> None:
-    """Call `leave` from a background thread as soon as `gone()`, so that no job outlives the run that started it."""
+def start_watchdog(should_stop: Callable[[], bool], stop: Callable[[], object] = lambda: os._exit(1)) -> None:
+    """Poll `should_stop` in a background thread, then call `stop`, so that no job outlives the run that started it."""
 
     def wait() -> None:
-        while not gone():
+        while not should_stop():
             time.sleep(0.1)
-        leave()
+        stop()
 
     threading.Thread(target=wait, daemon=True).start()

@@ -13,7 +13,7 @@ class LaunchOptions:
     Attributes:
         cmd: The words of --cmd: `local`; `slurm` and any sbatch options; or one of Kaldi's launchers and its options.
         nj: The most workers at a time. None chooses from the cores, the device and the launcher.
-        nproc: The number of processes that run each `Job.shareable` job together.
+        nproc: The number of processes that run each `Job.distributed` job together.
         device: auto, cpu, cuda or cuda:N.
         slurm: What `slurm` requests.
         conf_dir: Where to look for the queue.conf or slurm.conf of Kaldi's launchers.

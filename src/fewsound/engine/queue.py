@@ -26,11 +26,11 @@ class JobStatus:
 
 
 class Queue:
-    """Open for as long as its WorkSpec file exists. A worker claims a job by making a folder with the job's number."""
+    """A queue is open while its WorkSpec file exists. A worker claims a job by making a folder with its number."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._printed = folder, set[int]()
-        self.first_log: Path | None = None  # of the first worker; it explains why no worker took a job
+        self.first_log: Path | None = None  # the first worker's log, shown if no worker took a job
 
     @classmethod
     @contextmanager
@@ -59,7 +59,7 @@ class Queue:
         return not (self.folder / SPEC).exists()
 
     @contextmanager
-    def joined(self) -> Iterator[WorkSpec | None]:
+    def registered_worker(self) -> Iterator[WorkSpec | None]:
         """Register a worker, and yield what it is to do, or None if the queue has closed.
 
         The worker's lock is held while it is alive; a free lock means that it has finished or died.

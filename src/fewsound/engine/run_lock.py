@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from fewsound.engine.machine import watch
+from fewsound.engine.machine import start_watchdog
 from fewsound.errors import FewsoundError
 from fewsound.program import program
 
@@ -35,7 +35,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _acquire(file: IO[str], folder: Path) -> None:
-    """Waits as long as the processes of a killed run can take to end."""
+    """Lock `file`, retrying for as long as the processes of a killed run can take to end."""
     deadline = time.monotonic() + GRACE_SECONDS + 1
     while True:
         try:
@@ -61,7 +61,7 @@ def end_with_parent(parent: int) -> None:
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 
-    watch(lambda: os.getppid() != parent, terminate)
+    start_watchdog(lambda: os.getppid() != parent, terminate)
 
 
 if __name__ == "__main__":

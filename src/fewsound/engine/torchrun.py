@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fewsound.engine.job_log import run_logged
-from fewsound.engine.machine import find_device, watch
+from fewsound.engine.machine import find_device, start_watchdog
 from fewsound.engine.queue import Queue
 from fewsound.engine.work_spec import WorkSpec
 from fewsound.threads import cores
@@ -38,8 +38,8 @@ def _problem(queue: Queue, number: int) -> str:
 
 
 def _run_rank(queue: Queue, number: int) -> None:
-    watch(lambda: not os.read(0, 1))
-    with queue.joined() as spec:
+    start_watchdog(lambda: not os.read(0, 1))
+    with queue.registered_worker() as spec:
         if spec is None:
             return
         source, name = spec.rebuild_source(), spec.jobs[number]

@@ -20,15 +20,18 @@ from queue import SimpleQueue
 from fewsound.engine import torchrun
 from fewsound.engine.job_log import print_line, progress_stream, run_logged
 from fewsound.engine.job_source import JobSource
-from fewsound.engine.machine import configure_torch, find_device, watch
+from fewsound.engine.machine import configure_torch, find_device, start_watchdog
 from fewsound.engine.queue import Queue
 from fewsound.program import program
 
 
 def work(queue: Queue, worker: int, source: JobSource | None = None, worker_log: str = "") -> dict[int, str]:
-    """Run jobs until all are taken. Returns the problems by job number, which a full disk may keep out of the queue."""
+    """Run the queue's jobs until all are claimed.
+
+    Returns the error of each job that it ran, by job number, because a full disk may prevent storing it in the queue.
+    """
     problems = {}
-    with queue.joined() as spec, progress_stream(bool(spec and spec.progress_to_stderr)):
+    with queue.registered_worker() as spec, progress_stream(bool(spec and spec.progress_to_stderr)):
         if spec is None:
             return {}
         source = source or spec.rebuild_source()
@@ -51,7 +54,7 @@ def work(queue: Queue, worker: int, source: JobSource | None = None, worker_log:
 
 
 def _serve_input(worker: int) -> None:
-    """Standard input closes when the parent ends, however it was killed, and the worker then ends too."""
+    """Serve each queue named on standard input. That closes however the parent ends, and the worker then exits."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     folders = SimpleQueue[str]()
 
@@ -71,5 +74,5 @@ if __name__ == "__main__":
         if len(sys.argv) == 2:
             _serve_input(int(sys.argv[1]))
         given = Queue(Path(sys.argv[2]))
-        watch(lambda: given.closed, lambda: os._exit(0))
+        start_watchdog(lambda: given.closed, lambda: os._exit(0))
         work(given, int(sys.argv[1]), worker_log=sys.argv[3])

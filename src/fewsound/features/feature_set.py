@@ -64,7 +64,9 @@ class Shard(Job):
         return False
 
     def inputs(self) -> dict[str, Any]:
-        inputs = {"front_end": self.front_end, "clips": audio_digest(self.clips)}
+        inputs: dict[str, Any] = {"front_end": self.front_end, "clips": audio_digest(self.clips)}
+        if not isinstance(self.front_end, FbankOptions):
+            inputs["resampling"] = "without offset"  # waveforms resampled with it have a click at each end
         return inputs | {"noise": self.noise.inputs} if self.noise else inputs
 
     def run(self, context: JobContext) -> None:

@@ -40,7 +40,7 @@ class Method:
     `posteriors`. Its constructor runs during planning, so it must not import torch or read audio.
     """
 
-    valid_sources: ClassVar[Sequence[str] | None] = None  # beside none; None for any source or folder
+    valid_sources: ClassVar[Sequence[str] | None] = None  # apart from "none"; None allows any source or folder
     reads_source: ClassVar[bool] = True  # whether pre-training reads a data set, or generates its sound as it goes
     freeze: ClassVar[int | Literal["all"]] = 0  # the default of --freeze
 
@@ -48,12 +48,12 @@ class Method:
     sources: Sequence[str]  # the default of --pretrain
     sizes: Sequence[tuple[str, int, int]]  # name, hidden layers and units of each
     pooling: str
-    valid_share = 0.0  # of the training clips, held out for validation
+    valid_share = 0.0  # the fraction of the training clips that is held out for validation
 
     def __init__(self, name: str, options: MethodOptions, settings: MethodSettings) -> None:
         self.name, self.options = name, options
         self.keep_bytes = settings.keep_megabytes * 2**20
-        self._shared: dict[Path, Job] = {}
+        self._pretraining_jobs: dict[Path, Job] = {}
 
     @classmethod
     def implied_by(cls, options: MethodOptions) -> bool:
@@ -88,15 +88,15 @@ class Method:
         return True
 
     def learning_curve(self, job: FineTune, clips: Sequence[Clip]) -> list[Summary]:
-        """Scores with fewer training clips for the report, if the method can find them without any real training."""
+        """Scores with fewer training clips, for the report. Empty unless the method can refit in closed form."""
         return []
 
-    def can_share(self, condition: Condition) -> bool:
+    def is_distributed(self, condition: Condition) -> bool:
         """Whether a condition has pre-training that --nproc shares among processes."""
         return False
 
     def caches(self, job: FineTune) -> Sequence[Job]:
-        """Stage-2 jobs that only save a run time, so that its fingerprint does not depend on them."""
+        """Stage-2 jobs that only cache results for a run. They are not part of its fingerprint."""
         return ()
 
     def write_model(self, job: FineTune, context: JobContext) -> None:
@@ -119,12 +119,12 @@ class Method:
         inputs = features.rows(clips)
         return [network.posterior(torch.from_numpy(rows.read()), self.pooling).tolist() for rows in inputs]
 
-    def shared(self, name: str, make: Callable[[Path], Job]) -> Job:
-        """The one job for a folder in exp/pretrain, however many runs ask for it."""
+    def pretraining_job(self, name: str, make: Callable[[Path], Job]) -> Job:
+        """The job that writes exp/pretrain/`name`. It is made once, and shared by all the runs that need it."""
         folder = self.options.pretrain_dir / name
-        if folder not in self._shared:
-            self._shared[folder] = make(folder)
-        return self._shared[folder]
+        if folder not in self._pretraining_jobs:
+            self._pretraining_jobs[folder] = make(folder)
+        return self._pretraining_jobs[folder]
 
 
 @dataclass(eq=False)
@@ -182,7 +182,7 @@ class FineTune(Job):
             (self.folder / WEIGHTS).unlink()
 
     def store_pooling(self) -> None:
-        """Make a finished model name the pooling rule that scores it. The rule can change without any training."""
+        """Write the current pooling rule into a finished model, as changing the rule needs no training."""
         description = json.loads((self.folder / DESCRIPTION).read_bytes())
         if description.get("pooling", "mean") != self.method.pooling:
             self.amend(DESCRIPTION, json.dumps(description | {"pooling": self.method.pooling}, indent=1).encode())
@@ -191,6 +191,11 @@ class FineTune(Job):
         if super().has(name, size):
             return True
         return name == WEIGHTS and self._may_drop(size) and all(job.state() == "done" for job in self.decodes.values())
+
+    def lost_weights(self) -> bool:
+        """Whether the run was finished, but must be trained again because its weights were deleted."""
+        finished = self.record.get("fingerprint") == self.fingerprint
+        return finished and not (self.folder / WEIGHTS).exists() and self.state() != "done"
 
     def _may_drop(self, size: int) -> bool:
         return not self.keep_weights and size > self.method.keep_bytes

@@ -11,12 +11,12 @@ from fewsound.evaluation.results import CLEAN, Run
 from fewsound.recipe.plan import Plan
 from fewsound.recipe.stage_jobs import StageJobs
 
-PRODUCTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
+STAGE_OUTPUTS = {1: "features", 2: "pre-trained networks", 3: "models", 4: "scores"}
 STATES = {"done": "done", "stale": "redo", "missing": "to do"}
 
 
 def preflight(plan: Plan) -> None:
-    """Refuse at once what could not finish; for a dry run, list the jobs."""
+    """Check the device, launcher and corpora before any work starts. For a dry run, list the jobs."""
     options = plan.options
     if plan.launch_options.on_this_machine and options.device != "auto":
         find_device(options.device)
@@ -37,8 +37,8 @@ def preflight(plan: Plan) -> None:
 def require_stage(plan: Plan, stage: int) -> None:
     """Refuse unless this stage and all before it are done, and name the first that is not."""
     for earlier in range(1, stage + 1):
-        if lacking := [job for job in plan.jobs(earlier) if job.state() != "done"]:
-            raise FewsoundError(_lacking(plan, earlier, lacking))
+        if unfinished := [job for job in plan.jobs(earlier) if job.state() != "done"]:
+            raise FewsoundError(_unfinished_message(plan, earlier, unfinished))
 
 
 def trained_runs(plan: Plan) -> list[Run]:
@@ -54,7 +54,7 @@ def scored_runs(plan: Plan) -> list[Run]:
     states = {run: job.state() for run, job in plan.scorers.items()}
     finished = _finished(plan, 4, states)
     if unscored := [job for run, job in plan.scorers.items() if states[run] != "done" and job.model.state() == "done"]:
-        raise FewsoundError(_lacking(plan, 4, unscored))
+        raise FewsoundError(_unfinished_message(plan, 4, unscored))
     return finished
 
 
@@ -65,19 +65,21 @@ def _finished(plan: Plan, stage: int, states: Mapping[Run, State]) -> list[Run]:
         require_stage(plan, stage)
     require_stage(plan, 1)
     if uncached := [job for job in plan.caches(run.at(CLEAN) for run in finished) if job.state() != "done"]:
-        raise FewsoundError(_lacking(plan, 2, uncached))
+        raise FewsoundError(_unfinished_message(plan, 2, uncached))
     return finished
 
 
-def _lacking(plan: Plan, stage: int, jobs: Sequence[Job]) -> str:
+def _unfinished_message(plan: Plan, stage: int, jobs: Sequence[Job]) -> str:
     first = jobs[0]
     problem = "out of date" if first.state() == "stale" else "missing"
     others = f" and {len(jobs) - 1} more" if len(jobs) > 1 else ""
-    return f"{PRODUCTS[stage]} are {problem} ({StageJobs(plan, stage).name(first)}{others}): run from --stage {stage}"
+    return (
+        f"{STAGE_OUTPUTS[stage]} are {problem} ({StageJobs(plan, stage).name(first)}{others}): run from --stage {stage}"
+    )
 
 
 def print_time_estimate(plan: Plan) -> None:
-    """Of the training that is left in this run. The speed of other machines cannot be known."""
+    """Print how long the remaining training will take, unless it runs on other machines, whose speed is unknown."""
     options = plan.options
     stages = [stage for stage in (2, 3) if options.stage <= stage <= options.stop_stage]
     todo = [batch for stage in stages for batch in StageJobs(plan, stage).batches()]

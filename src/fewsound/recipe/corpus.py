@@ -37,7 +37,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Corpus:
-    """An open corpus has an `archive`; a licensed one says where it is `sold`.
+    """An open corpus has an `archive`; for a licensed one, `sold` says where to buy it.
 
     A labelled corpus gives its clips folds, or names the `test_share` of a seeded split; with neither, it gets five.
     """
@@ -65,7 +65,7 @@ class Corpus:
         parser.add_argument("corpus", type=Path)
         parser.add_argument("data_dir", type=Path)
         parser.add_argument("--config", type=Path, help="YAML whose 'corpora' settings replace those in conf/")
-        parser.add_argument("--seed", type=int, default=0, help="of the split, for a corpus without folds")
+        parser.add_argument("--seed", type=int, default=0, help="seed of the split, for a corpus without folds")
         arguments = parser.parse_args()
         with program():
             settings = Settings.load(Path(sys.argv[0]).resolve().parents[1], self.name, arguments.config)
@@ -86,7 +86,7 @@ def load_corpus(root: Path, name: str) -> Corpus:
     return importlib.import_module(f"prepare_{name}").CORPUS
 
 
-def sold_corpus_help(corpus: Corpus) -> str:
+def licence_help(corpus: Corpus) -> str:
     return (
         f"{corpus.name.upper()} is licensed and cannot be downloaded. Get it from {corpus.sold}, and point to it with "
         f"--speech DIR or {corpus.name.upper()}_ROOT. The free alternative is --pretrain librispeech."

@@ -22,19 +22,19 @@ from fewsound.engine.provenance import provenance
 from fewsound.errors import FewsoundError
 from fewsound.files import RECORD, read_json, write_json
 from fewsound.hashing import fingerprint
-from fewsound.recipe.corpus import Corpus, Listing, sold_corpus_help
+from fewsound.recipe.corpus import Corpus, Listing, licence_help
 from fewsound.recipe.options import Options
 from fewsound.recipe.settings import CorpusSettings
 from fewsound.synthesis.generator import Generator, SynthesisSettings
 
-_TABLED = [field.name for field in fields(Clip) if field.name not in MARKS]
+_EDITABLE_FIELDS = [field.name for field in fields(Clip) if field.name not in MARKS]
 
 
 @dataclass(eq=False)
 class Generate(Job):
     """Writes a generator's clips as class folders."""
 
-    stage, kind, light = 0, "generate/1", True
+    kind, inline = "generate/1", True
 
     folder: Path
     generator: Generator
@@ -88,7 +88,7 @@ class Dataset:
         if earlier := self.record.get("given"):
             return Path(earlier)
         if not self.corpus.archive:
-            raise FewsoundError(sold_corpus_help(self.corpus))
+            raise FewsoundError(licence_help(self.corpus))
         downloaded = self.options.downloads / self.corpus.archive(self.settings).name
         return downloaded if downloaded.is_dir() else None
 
@@ -96,7 +96,7 @@ class Dataset:
         try:
             return self.corpus.listing(root, self.settings)
         except FewsoundError as error:
-            raise FewsoundError(f"{error}\n{sold_corpus_help(self.corpus)}" if self.corpus.sold else error) from None
+            raise FewsoundError(f"{error}\n{licence_help(self.corpus)}" if self.corpus.sold else error) from None
 
     def folds(self) -> list[str]:
         """The folds that stage 0 will give, found without reading any audio."""
@@ -112,7 +112,7 @@ class Dataset:
         assert root is not None
         cache = AudioCache(self.folder)
         try:
-            listing, source, clips, findings = self._survey(root, cache)
+            listing, source, clips, findings = self._scan(root, cache)
         finally:
             cache.save()
         given = self.given or self.record.get("given")
@@ -121,7 +121,7 @@ class Dataset:
             findings += [scope(clips)] if tested_folds(clips) and not self.corpus.trusted else []
         remarks = list(map(str, findings))
         if _fingerprint(clips) != source:
-            remarks.append(f"data/{self.name} has been edited, and the edits stand; delete it to prepare it afresh")
+            remarks.append(f"data/{self.name} has been edited, and the edits are kept; delete it to prepare it again")
         record = {"fingerprint": source, "summary": [str(listing), *remarks], "given": given and str(given)}
         changed = self._stored() != clips or bool(kaldi_dir.segments_without_end(self.folder))
         tables = self.record.get("tables")
@@ -135,7 +135,7 @@ class Dataset:
         print(f"{listing}; {minutes:.1f} min, from {root}", *remarks, sep="\n  ")
 
     def is_current(self) -> bool:
-        """Whether `prepare` would leave the data directory as it is. A corpus that is gone cannot have changed."""
+        """Whether `prepare` would leave the data directory as it is. True if the corpus has been removed."""
         if not self.record:
             return False
         root = self.locate()
@@ -143,7 +143,7 @@ class Dataset:
             return self.generate is None
         if not self.given and not root.exists():
             return True
-        clips = self._survey(root, AudioCache(self.folder))[2]
+        clips = self._scan(root, AudioCache(self.folder))[2]
         # Only stage 1 reads the audio, so a corpus that has merely moved leaves the later stages valid.
         ignored: dict[str, Any] = {"audio": ""} if self.options.stage > 1 else {}
         return [replace(clip, **ignored) for clip in clips] == [replace(clip, **ignored) for clip in self._stored()]
@@ -156,15 +156,15 @@ class Dataset:
         try:
             return kaldi_dir.read_dir(self.folder)
         except FewsoundError as error:
-            raise FewsoundError(f"{error}\nMend it, or delete {self.folder} and run from --stage 0") from None
+            raise FewsoundError(f"{error}\nCorrect it, or delete {self.folder} and run from --stage 0") from None
 
-    def _survey(self, root: Path, cache: AudioCache) -> tuple[Listing, str, list[Clip], list[Finding]]:
+    def _scan(self, root: Path, cache: AudioCache) -> tuple[Listing, str, list[Clip], list[Finding]]:
         """The corpus's listing and fingerprint, the clips that the data directory should hold, and what was left out.
 
-        Those of a directory that was edited are its own, so that a corrected label stays corrected.
+        If the user has edited the data directory, its clips are used instead, so that a corrected label is kept.
         """
         listing = self.listing(root)
-        clips, findings = self._admitted(listing.clips, cache)
+        clips, findings = self._ingest(listing.clips, cache)
         source, stored = _fingerprint(clips), self._stored()
         if stored and stored != clips and _fingerprint(stored) != self.record["fingerprint"]:
             if self.record["fingerprint"] not in (source, self._earlier_fingerprint(listing, clips)):
@@ -172,8 +172,8 @@ class Dataset:
                     f"{self.folder} has been edited, and since then the corpus, its place or --seed has changed. "
                     "Make the same corrections in the corpus, then delete that folder and run from --stage 0"
                 )
-            clips, of_edited = self._admitted(stored, cache)
-            findings = list(dict.fromkeys([*findings, *of_edited]))
+            clips, edit_findings = self._ingest(stored, cache)
+            findings = list(dict.fromkeys([*findings, *edit_findings]))
         if not (self.target or self.corpus.trusted or self.options.allow_leaks):
             refuse_leaks(clips)
         return listing, source, clips, findings
@@ -185,7 +185,7 @@ class Dataset:
         unsplit = [replace(clip, fold="", source="", series="") for clip in clips]
         return _fingerprint(with_folds(unsplit, self.corpus.test_share, self.options.seed))
 
-    def _admitted(self, listed: Sequence[Clip], cache: AudioCache) -> tuple[list[Clip], list[Finding]]:
+    def _ingest(self, listed: Sequence[Clip], cache: AudioCache) -> tuple[list[Clip], list[Finding]]:
         """Measure and split the clips. All folds share the pre-training, so it may use no clip of the target."""
         target = self.target
         ingested: Ingested[None] = ingest(
@@ -200,8 +200,8 @@ class Dataset:
             return with_speaker_prefixes(with_folds(clips, self.corpus.test_share, self.options.seed)), findings
         if self.generate:
             return clips, findings
-        theirs, copies = AudioCache(target.folder).audio, set(ingested.screening.in_reference)
-        files = {theirs[clip.audio][1] if clip.audio in theirs else clip.digest for clip in target.clips}
+        target_audio, copies = AudioCache(target.folder).audio, set(ingested.screening.in_reference)
+        files = {target_audio[c.audio][1] if c.audio in target_audio else c.digest for c in target.clips}
         kept = [clip for clip in clips if cache.audio[clip.audio][1] not in files and clip.id not in copies]
         if not kept:
             raise FewsoundError(f"{self.name} holds only the clips to be tested; use --pretrain self instead")
@@ -212,4 +212,4 @@ class Dataset:
 
 def _fingerprint(clips: Sequence[Clip]) -> str:
     """A fingerprint of the fields that a user may edit."""
-    return fingerprint([{name: getattr(clip, name) for name in _TABLED} for clip in clips])
+    return fingerprint([{name: getattr(clip, name) for name in _EDITABLE_FIELDS} for clip in clips])

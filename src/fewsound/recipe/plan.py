@@ -56,7 +56,7 @@ class Plan:
             self._add_method(method)
             self._add_conditions(method, sources or method.sources)
         self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
-        if options.nproc > 1 and not any(self.methods[c.model].can_share(c) for c in self.conditions):
+        if options.nproc > 1 and not any(self.methods[c.model].is_distributed(c) for c in self.conditions):
             raise FewsoundError("--nproc is for pre-training an EnvNet, or the cnn with --encoder retrain; use --nj")
 
     def _method_options(self) -> MethodOptions:
@@ -77,7 +77,7 @@ class Plan:
         return cast(Features, self._features.setdefault(features.folder, features))
 
     def _add_method(self, method: Method) -> None:
-        """With the features of the target that it reads."""
+        """Register a method, and the clean and noisy features of the target that it reads."""
         self.methods[method.name], front_end, seed = method, method.front_end, self.options.seed
         self._source_features[method.name, "self"] = self._add_features(FeatureSet(self.target, front_end))
         self._noisy_features[method.name] = [
@@ -87,7 +87,7 @@ class Plan:
         ]
 
     def _add_conditions(self, method: Method, words: Sequence[str]) -> None:
-        """The method's part of the grid, with the data sets and features of its sources."""
+        """Add the method's conditions to the grid, and register the data sets and features of its sources."""
         options, sources = self.options, source_names(words, method)
         for name, folder in sources.items():
             dataset, rate = self.target, int(method.front_end.sample_frequency)
@@ -147,7 +147,7 @@ class Plan:
         return self._draws[key]
 
     def save_draws(self) -> None:
-        """One file for all methods. Only a model folder says which training clips it held out for validation."""
+        """Write each draw's training and test clips. Validation clips differ by method, and are in its utt2role."""
         draws = {f"fold{run.fold}_shots{run.condition.shots}_repeat{run.repeat}": self.draw(run) for run in self.runs}
         for name, draw in draws.items():
             sides = {clip.id: "train" for clip in draw.train} | {clip.id: "test" for clip in draw.test}
@@ -198,7 +198,7 @@ class Plan:
 
     @property
     def stale_datasets(self) -> list[Dataset]:
-        """Those that stage 0 would change. The others depend on the target, so a stale target is listed alone."""
+        """The data sets that stage 0 would change. All depend on the target, so a stale target is listed alone."""
         if not self.target.is_current():
             return [self.target]
         return [dataset for dataset in self.datasets.values() if dataset.target and not dataset.is_current()]

@@ -72,7 +72,7 @@ class MakeReport(Job):
         return [f"Test clips are also scored with noise from {options.noise.name}, at SNRs of {levels} dB"]
 
     def _diagnosis(self, summaries: Mapping[Condition, Summary]) -> Diagnosis:
-        """Of the first method that has a score, with its most clips. The choice must not depend on test results."""
+        """The error analysis of the first scored condition, at its largest --shots. Test results never choose it."""
         from fewsound.report.diagnosis import Diagnosis
 
         plan, scored = self.plan, [s for s in summaries.values() if s.scores and s.condition.snr == CLEAN]

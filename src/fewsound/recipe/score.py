@@ -20,7 +20,7 @@ COLUMNS += ["size", "layers", "units", "format"]
 class ScoreRun(Job):
     """Compares a run's decoded test clips, at one noise level, with their labels. Validation clips are always clean."""
 
-    kind, light = "score/1", True
+    kind, inline = "score/1", True
 
     def __init__(self, model: FineTune, snr: Snr) -> None:
         self.model, self.decodes = model, [model.decodes[level] for level in dict.fromkeys((CLEAN, snr))]
@@ -32,7 +32,9 @@ class ScoreRun(Job):
 
     def run(self, context: JobContext) -> None:
         draw = self.model.draw
-        posteriors = {key: row for decode in self.decodes for key, row in decode.posteriors().items()}  # the last wins
+        posteriors = {
+            key: row for decode in self.decodes for key, row in decode.posteriors().items()
+        }  # noisy over clean
         score = evaluate(lambda clips: [posteriors[clip.id] for clip in clips], draw)
         answers = dict(zip((clip.id for clip in draw.test), score.predicted, strict=True))
         write_json(context.out / SCORE, asdict(score))

@@ -50,7 +50,7 @@ def target_dataset(options: Options, settings: Settings) -> Dataset:
     if name == DEMO.name:
         dataset.generate = Generate(dataset.folder / "audio", DEMO, DEMO_RATE, settings.demo, options.seed)
     if options.data:
-        _require_apart(options.data, dataset)
+        _refuse_nested(options.data, dataset)
     return dataset
 
 
@@ -62,7 +62,7 @@ def source_dataset(name: str, folder: Path | None, rate: int, target: Dataset, s
         return Dataset(title, load_corpus(options.root, script), given, options, settings.corpora, target)
 
     if folder:
-        return _require_apart(folder, dataset(name, "folder", folder))
+        return _refuse_nested(folder, dataset(name, "folder", folder))
     if name in SPEECH:
         return dataset(name, name, _speech_root(name, options))
     noise = dataset(f"{name}_{rate}", "noise", None)
@@ -78,7 +78,7 @@ def noise_dataset(target: Dataset, settings: Settings) -> Dataset | None:
     if not options.noise.is_dir():
         raise FewsoundError(f"--noise: {options.noise} is not a folder")
     name, corpus = _folder_name("noise", options.noise), load_corpus(options.root, "folder")
-    return _require_apart(options.noise, Dataset(name, corpus, options.noise, options, settings.corpora, target))
+    return _refuse_nested(options.noise, Dataset(name, corpus, options.noise, options, settings.corpora, target))
 
 
 def _folder_name(prefix: str, folder: Path) -> str:
@@ -86,13 +86,13 @@ def _folder_name(prefix: str, folder: Path) -> str:
 
 
 def _speech_root(name: str, options: Options) -> Path | None:
-    """--speech comes first, unless it has to serve several corpora."""
+    """The folder of a speech corpus: --speech, or NAME_ROOT if that is absent or several corpora are used."""
     variable = os.environ.get(f"{name.upper()}_ROOT")
     several = sum(source in SPEECH for source in options.pretrain) > 1
     return Path(variable).resolve() if variable and (several or not options.speech) else options.speech
 
 
-def _require_apart(audio: Path, dataset: Dataset) -> Dataset:
+def _refuse_nested(audio: Path, dataset: Dataset) -> Dataset:
     if dataset.folder.is_relative_to(audio) or audio.is_relative_to(dataset.folder):
         raise FewsoundError(f"{dataset.folder} would be written among the recordings in {audio}; choose another --work")
     return dataset

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fewsound.errors import counted
 from fewsound.evaluation.results import CLEAN
 from fewsound.features.feature_set import unpublish
 from fewsound.files import read_text, write_bytes
@@ -46,6 +47,8 @@ def finetune(plan: Plan) -> None:
         print_time_estimate(plan)
     if plan.options.stage > 0:  # otherwise stage 0 has just saved them
         plan.save_draws()
+    if lost := sum(model.lost_weights() for model in plan.models.values()):
+        print(f"training {counted(lost, 'finished run')} again, as the weights were not kept (see --keep-models)")
     StageJobs(plan, 3).run()
     for model in plan.models.values():
         model.store_pooling()

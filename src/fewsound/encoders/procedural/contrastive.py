@@ -57,7 +57,7 @@ class ContrastiveTrainer:
         self.network, self.scenes, self.settings, self.device = network.train(), scenes, settings, scenes.device
         self.stages = tuple(sorted(settings.losses))
         self.model = Projector(network, self.stages).to(self.device)
-        self.shared = distributed.shared(self.model)
+        self.parallel = distributed.data_parallel(self.model)
         self.matrices = {weight: _rows(weight) for weight in network.stages[1:].parameters() if weight.ndim > 1}
         others = [weight for weight in self.model.parameters() if weight not in self.matrices]
         self.optimizers = {
@@ -84,12 +84,12 @@ class ContrastiveTrainer:
         """Train on one batch at a share of the full rates; return the top stage's loss and accuracy."""
         power = self.scenes.batch()
         with autocast(self.device):
-            projected = self.shared(power)
+            projected = self.parallel(power)
         takes = torch.arange(distributed.size() * len(power), device=self.device).view(distributed.size(), 2, -1)
         partners = takes.flip(1).flatten()
         total = power.new_zeros(())
         for stage, vectors in zip(self.stages, projected, strict=True):
-            units = distributed.gathered(nn.functional.normalize(vectors.float()))
+            units = distributed.all_gather(nn.functional.normalize(vectors.float()))
             scores = (units @ units.T / self.settings.temperature).fill_diagonal_(-torch.inf)
             loss = nn.functional.cross_entropy(scores, partners)
             total = total + self.settings.losses[stage] * loss
@@ -115,7 +115,7 @@ class ContrastiveTrainer:
         records = []
         for step in steps:
             self.scenes.advance(step)
-            with seeded(*distributed.own(seed, step)):
+            with seeded(*distributed.rank_seed(seed, step)):
                 records.append(self.step(self.settings.share_at(step)))
         require_finite([*records, *self.network.parameters()])
         return torch.stack(records).mean(0)

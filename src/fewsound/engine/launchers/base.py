@@ -28,7 +28,7 @@ class Launcher:
         return batch
 
     def run(self, batch: JobBatch, queue: Queue) -> dict[int, str]:
-        """Wait until the workers have finished. Returns, by job number, problems that the queue may lack."""
+        """Wait until the workers have finished. Returns, by job number, errors that may not be in the queue."""
         raise NotImplementedError
 
     def close(self) -> None:

@@ -20,7 +20,11 @@ ON_A_CLUSTER = {"queue.pl": "queue.conf", "slurm.pl": "slurm.conf", "pbs.pl": "p
 
 
 class Kaldi(Launcher):
-    """These pass their words through a shell, so they run beside the log folder and get only relative names."""
+    """Starts workers as a Kaldi array job.
+
+    Kaldi's launchers pass their arguments to a shell unquoted. So the launcher runs in the parent of the log folder,
+    and is given only relative paths, which hold no text of the user's.
+    """
 
     def __init__(self, source: JobSource, options: LaunchOptions) -> None:
         super().__init__(source, options)
@@ -34,7 +38,9 @@ class Kaldi(Launcher):
         if conf and options.conf_dir and "--config" not in words and (path := options.conf_dir / conf).is_file():
             self.words += ["--config", str(path)]
         if conf and not re.fullmatch(r"[\w/.,+@:=-]+", str(self.folder)):
-            raise FewsoundError(f"{name} would hand {self.folder} to a shell unquoted; choose a plainer path")
+            raise FewsoundError(
+                f"{name} would hand {self.folder} to a shell unquoted; choose a path without special characters"
+            )
         threads = dict(pairwise(words)).get("--num-threads", "")
         self.threads = int(threads) if threads.isdecimal() else None
 

@@ -31,7 +31,7 @@ HOW_TO_ASK = 'change the request with sbatch options, as in --cmd "slurm --mem=2
 def _sbatch_options(words: Sequence[str]) -> dict[str, str | bool]:
     """The words after `slurm` in --cmd: `--name=value`, `--name value` or `--flag`."""
     options: dict[str, str | bool] = {}
-    name = ""  # of an option that may still get its value
+    name = ""  # the last option, if the next word may be its value
     for word in words:
         if match := re.fullmatch(r"--([a-z][a-z-]*)(?:=(.+))?", word):
             options[match[1]], name = match[2] or True, "" if match[2] else match[1]

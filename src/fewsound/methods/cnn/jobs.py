@@ -35,7 +35,7 @@ EMBEDDINGS = "embeddings.safetensors"
 class TrainEncoder(Job):
     """Trains a new encoder on procedural sound alone."""
 
-    kind, shareable = "encoder/1", True
+    kind, distributed = "encoder/1", True
 
     folder: Path
     shape: EncoderShape
@@ -83,7 +83,7 @@ class TrainEncoder(Job):
 class CopyEncoder(Job):
     """Copies a finished encoder into the work directory."""
 
-    kind, light = "encoder-copy/1", True
+    kind, inline = "encoder-copy/1", True
 
     folder: Path
     source: Path
@@ -101,7 +101,7 @@ class CopyEncoder(Job):
 class Embed(Job):
     """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
 
-    kind = "embed/1"
+    kind = "embed/2"
 
     folder: Path
     needs: Sequence[Job] = field()

@@ -86,8 +86,8 @@ class CnnMethod(Method):
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         return [self.encoder]
 
-    def can_share(self, condition: Condition) -> bool:
-        return self.encoder.shareable and condition.pretrain != "none"
+    def is_distributed(self, condition: Condition) -> bool:
+        return self.encoder.distributed and condition.pretrain != "none"
 
     def caches(self, job: FineTune) -> Sequence[Embed]:
         """The pre-trained encoder's embeddings, if the run starts from it. A tuned one embeds noisy clips itself."""
@@ -128,7 +128,8 @@ class CnnMethod(Method):
 
     def settings(self, job: FineTune) -> dict[str, Any]:
         tuning = self.conf.finetune if job.trial.condition.frozen < CNN_STAGES else None
-        return {"shape": self.shape, "training": tuning, "groups": fingerprint([c.group for c in job.draw.train])}
+        groups = fingerprint([clip.group for clip in job.draw.train])
+        return {"shape": self.shape, "embedding": self.description.embedding, "training": tuning, "groups": groups}
 
     def write_model(self, job: FineTune, context: JobContext) -> None:
         from fewsound.heads.ridge import Ridge
@@ -160,7 +161,10 @@ class CnnMethod(Method):
         return read_folder(job.folder, stored_classifier)(embeddings).softmax(1).tolist()
 
     def _tune(self, job: FineTune, context: JobContext) -> tuple[EncoderModel, History]:
-        """The head's settings are chosen before tuning: a tuned encoder has seen the clips that they hold out."""
+        """Tune the stages that are not frozen, then fit the head.
+
+        The head's hyper-parameters are chosen before tuning, as the tuned encoder has seen the held-out clips.
+        """
         import torch
 
         from fewsound.backend.torch_setup import full_precision, seeded

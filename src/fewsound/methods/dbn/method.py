@@ -55,7 +55,7 @@ class DnnMethod(Method):
         return DnnShape(bands=self.front_end.columns, context=self.conf.context, layers=layers, units=units)
 
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
-        """A layer's folder does not name the depth, so stacks of all depths share it."""
+        """One RBM job for each layer. Networks of different depths share the jobs of their lower layers."""
         condition, own = run.condition, draw if run.condition.pretrain == "self" else None
         name = f"dbn{condition.units}_{condition.pretrain}"
         if own:
@@ -64,8 +64,8 @@ class DnnMethod(Method):
             )
         stack: list[Job] = []
         for number in range(1, condition.layers + 1):
-            make = partial(RbmLayer, needs=list(stack), method=self, units=condition.units, source=source, own=own)
-            stack.append(self.shared(f"{name}/layer{number}", make))
+            make = partial(RbmLayer, needs=list(stack), method=self, units=condition.units, source=source, draw=own)
+            stack.append(self.pretraining_job(f"{name}/layer{number}", make))
         return stack
 
     def settings(self, job: FineTune) -> dict[str, Any]:
@@ -136,7 +136,7 @@ class DnnMethod(Method):
 
 @dataclass(eq=False)
 class RbmLayer(Job):
-    """Stage 2: the RBM on top of those in `needs`. It trains on all of `source`, or on the training clips of `own`."""
+    """Stage 2: the RBM on top of those in `needs`. It trains on all of `source`, or on the training clips of `draw`."""
 
     kind = "rbm/1"
 
@@ -145,11 +145,11 @@ class RbmLayer(Job):
     method: DnnMethod
     units: int
     source: FeatureSet
-    own: Draw | None
+    draw: Draw | None
 
     @property
     def clips(self) -> Sequence[Clip]:
-        return self.own.train if self.own else self.source.dataset.clips
+        return self.draw.train if self.draw else self.source.dataset.clips
 
     @property
     def shape(self) -> DnnShape:
@@ -161,7 +161,7 @@ class RbmLayer(Job):
             "shape": self.shape,
             "training": self.method.conf.pretrain,
             "seed": self.method.options.seed,
-            "clips": self.own.digests["train_audio"] if self.own else self.source.dataset.digest,
+            "clips": self.draw.digests["train_audio"] if self.draw else self.source.dataset.digest,
         }
 
     def run(self, context: JobContext) -> None:
@@ -169,7 +169,7 @@ class RbmLayer(Job):
         from fewsound.methods.dbn.rbm import PARAMETERS, Rbm
 
         settings, seed = self.method.conf.pretrain, derive_seed(self.method.options.seed, "rbm", len(self.needs))
-        stats = self.source.stats(self.own.train if self.own else None)
+        stats = self.source.stats(self.draw.train if self.draw else None)
         stream = self.method.stream(self.source, self.clips, None, stats, settings, context.device)
         rbm = Rbm(self.shape.widths[-1], self.units, _stack(self.needs, context.device), settings, seed, context.device)
         write_history(context.out, rbm.train(stream, context.checkpoint))

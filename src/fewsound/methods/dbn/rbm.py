@@ -18,7 +18,7 @@ from fewsound.methods.dbn.settings import RbmSettings
 
 log = logging.getLogger(__name__)
 
-EXPLOSION = 2.0  # the most that a reconstruction's size may exceed the data's
+MAX_NORM_RATIO = 2.0  # of the reconstruction to the data
 PARAMETERS = ("weight", "hidden_bias", "visible_bias")
 
 
@@ -48,8 +48,8 @@ class Rbm:
         self.state: dict[str, Any] = {"rate": settings.gaussian_rate if self.gaussian else settings.rate, "history": []}
         self.momentum = settings.momentum
         self.generator = torch.Generator(device)
-        # The data's batch lies beside the reconstruction's, so that one product gives the whole gradient.
-        # A hidden unit has a row, as in the weights, so that each thread keeps working on the same units.
+        # The data and its reconstruction share one buffer, so that one matrix product gives the whole gradient.
+        # The hidden buffer is [units, examples], like the weights, so that each thread works on the same units.
         self._visible = torch.empty(2 * settings.batch, visible, device=device)
         self._hidden = torch.empty(hidden, 2 * settings.batch, device=device)
         self._signs = torch.tensor([1.0, -1.0], device=device).repeat_interleave(settings.batch)
@@ -75,7 +75,7 @@ class Rbm:
         blend = {"beta": self.momentum, "alpha": rate / len(data)}
         accumulate(weight_step, self._hidden.T, self._visible, **blend)
         weight_step.add_(self.weight, alpha=-rate * self.settings.weight_decay)
-        hidden_step.addmv_(sample.add_(negative), self._signs[: len(data)], **blend)  # PDNN counts samples here
+        hidden_step.addmv_(sample.add_(negative), self._signs[: len(data)], **blend)  # PDNN uses the samples here
         visible_step.addmv_(self._visible.T, self._signs, **blend)
         for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
             parameter.add_(velocity)
@@ -85,11 +85,11 @@ class Rbm:
         return torch.sigmoid(linear(self.weight, visible).add_(self.hidden_bias[:, None]), out=out)
 
     def _exploding(self) -> bool:
-        """Kaldi's guard: shrink a model whose reconstruction outgrows the data, slow down, and skip the update."""
+        """Kaldi's guard: if the reconstruction is too large, shrink the weights and the rate, and return True."""
         halves = self._visible.view(2, -1)
         data, reconstruction = torch.linalg.vector_norm(halves, dim=1).tolist()
-        data = max(data, math.sqrt(halves.shape[1]))  # normalised frames have unit size, however quiet one batch is
-        if reconstruction <= EXPLOSION * data:
+        data = max(data, math.sqrt(halves.shape[1]))  # the norm at unit variance, in case this batch is quiet
+        if reconstruction <= MAX_NORM_RATIO * data:
             return False
         for parameter, velocity in zip(self.parameters, self.velocities, strict=True):
             parameter.mul_(data / reconstruction)

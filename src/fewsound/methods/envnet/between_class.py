@@ -39,7 +39,7 @@ class BetweenClassTrainer:
         for name, weight in trained.items():
             velocity = self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
             self.tensors[f"velocity.{name}"] = velocity
-        self.shared = distributed.shared(network)
+        self.parallel = distributed.data_parallel(network)
         self.dtype = compute_dtype(network.device)
         self.scaler = torch.amp.GradScaler(network.device.type, enabled=self.dtype == torch.float16)
 
@@ -49,7 +49,7 @@ class BetweenClassTrainer:
         part = math.ceil(size / distributed.size())
         inputs, targets = self.sampler.batch(part, network.output.out_features, settings.stretch, settings.gain_db)
         with torch.autocast(network.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            logits = self.shared(inputs)
+            logits = self.parallel(inputs)
         loss = torch.nn.functional.kl_div(logits.float().log_softmax(1), targets, reduction="batchmean")
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
@@ -65,7 +65,7 @@ class BetweenClassTrainer:
         sizes = [len(batch) for batch in torch.arange(clips).tensor_split(math.ceil(clips / self.settings.batch))]
         for epoch in range(len(history) + 1, epochs + 1):
             rate = self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(epoch)
-            with seeded(*distributed.own(seed, epoch)):
+            with seeded(*distributed.rank_seed(seed, epoch)):
                 totals = distributed.mean(torch.stack([self.step(size) for size in sizes]).sum(0))
             require_finite([totals])
             loss, accuracy = (totals / clips).tolist()

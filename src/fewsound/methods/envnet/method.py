@@ -46,9 +46,9 @@ class EnvNetMethod(Method):
 
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         name = f"{self.name}_{self.conf.size}_{run.condition.pretrain}"
-        return [self.shared(name, partial(Pretrain, method=self, source=source))]
+        return [self.pretraining_job(name, partial(Pretrain, method=self, source=source))]
 
-    def can_share(self, condition: Condition) -> bool:
+    def is_distributed(self, condition: Condition) -> bool:
         return condition.pretrain != "none"
 
     def settings(self, job: FineTune) -> dict[str, Any]:
@@ -126,7 +126,7 @@ class EnvNetMethod(Method):
 class Pretrain(Job):
     """Stage 2: a model folder for the classes of a generated set."""
 
-    kind, shareable = "envnet-pretrain/1", True
+    kind, distributed = "envnet-pretrain/1", True
 
     folder: Path
     method: EnvNetMethod

@@ -38,7 +38,7 @@ class Convolution(nn.Module):
         x = self.norm(self._paired(x) if self.conv.stride[1] == 2 and x.shape[1] > 1 else self.conv(x))
         if self.excite is not None:
             return self.pool(self.excite(x.relu_()))
-        return self.pool(x).relu_()  # the two commute, and this order has less to rectify
+        return self.pool(x).relu_()  # max pooling and ReLU commute, and pooling first is cheaper
 
     def _paired(self, x: Tensor) -> Tensor:
         """The stride-2 convolution as a stride-1 one over pairs of steps, whose gradient takes half the time."""

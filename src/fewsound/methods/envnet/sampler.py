@@ -47,7 +47,7 @@ class BetweenClassSampler:
     def __init__(
         self, clips: Sequence[Tensor], labels: Sequence[int], rate: int, window: int, device: torch.device
     ) -> None:
-        # The clips lie end to end, with zeros between them that stand for all the padding.
+        # The clips are concatenated with zeros between them. Positions outside a clip are clamped to those zeros.
         gap = torch.zeros(2)
         self.samples = torch.cat([gap, *(part for clip in clips for part in (clip, gap))]).to(device)
         self.lengths = torch.tensor([len(clip) for clip in clips])

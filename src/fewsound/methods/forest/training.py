@@ -13,7 +13,8 @@ from torch import Tensor
 from fewsound.methods.forest.network import Forest
 from fewsound.methods.forest.settings import FOREST_TREES, ForestShape
 
-MOST_COUNTS = 2**26  # scikit-learn keeps a count for each class at each node, so a large forest is grown in parts
+# scikit-learn stores a count for each class at each node. To bound memory, a large forest is grown in parts.
+MAX_COUNTS = 2**26
 
 
 class Tree(NamedTuple):
@@ -24,18 +25,18 @@ class Tree(NamedTuple):
     depth: int
 
 
-def _plain(tree: Any) -> Tree:
+def _as_arrays(tree: Any) -> Tree:
     children = np.stack([tree.children_left, tree.children_right], 1)
     return Tree(children, tree.feature.copy(), tree.threshold.copy(), tree.value[:, 0].argmax(1), tree.max_depth)
 
 
 def grow_forest(statistics: Tensor, labels: Sequence[int], seed: int) -> Forest:
     random, trees = np.random.RandomState(seed % 2**32), list[Tree]()
-    part = max(1, MOST_COUNTS // (len(labels) * (max(labels) + 1)))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # few clips a class look like regression to it
+    part = max(1, MAX_COUNTS // (len(labels) * (max(labels) + 1)))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about many classes with few clips each
         while missing := FOREST_TREES - len(trees):
             grown = RandomForestClassifier(min(part, missing), random_state=random).fit(statistics.numpy(), labels)
-            trees += [_plain(tree.tree_) for tree in grown.estimators_]
+            trees += [_as_arrays(tree.tree_) for tree in grown.estimators_]
     roots = np.cumsum([0] + [len(tree.answer) for tree in trees])
     children = np.concatenate([tree.children for tree in trees])
     nodes, firsts = np.arange(roots[-1]), np.repeat(roots[:-1], np.diff(roots))
