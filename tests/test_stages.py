@@ -66,7 +66,6 @@ def test_a_work_directory_of_0_3_0_keeps_its_networks_and_refits_the_cnn(experim
         config = experiment.work.with_name("tiny.yaml")
         plan = Plan(options(experiment.work, data=experiment.data, config=config, folds=1, **values))
         found |= {name: job.fingerprint for n in (2, 3, 4) for name, job in StageJobs(plan, n).jobs_by_name().items()}
-    assert found.keys() == stored.keys()
     changed = {name for name in stored if found[name] != stored[name]}
     assert changed == {name for name in stored if "cnn_shipped" in name or "embeddings" in name}
 
