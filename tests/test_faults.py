@@ -125,6 +125,7 @@ def test_a_damaged_checkpoint_is_ignored(tmp_path, damage, caplog):
     assert "damaged" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_model_with_one_changed_weight_is_refused(command, tmp_path):
     command("train", knock_corpus(tmp_path / "clips"), "--out", tmp_path / "model")
     overwrite_some_bytes(tmp_path / "model/weights.safetensors")
@@ -204,6 +205,7 @@ def test_a_missing_label_is_no_class(missing):
         SoundClassifier().fit([(knock(300), 16000)] * 3, ["a", "b", missing])
 
 
+@pytest.mark.slow
 def test_the_commands_list_all_bad_clips_at_once(command, with_bad_clips, tmp_path):
     train = ["train", with_bad_clips, "--out", tmp_path / "model"]
     assert lists_each_bad_clip(command(*train, fails=True)) and not (tmp_path / "model").exists()

@@ -12,6 +12,7 @@ from fewsound.engine.run_lock import locked
 from fewsound.recipe.options import Options
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_any_directory_and_a_rerun_does_nothing(tmp_path):
     config = write_config(tmp_path / "tiny.yaml", {"demo": {"clips_per_class": 4}, "models": ["cnn", "dnn"]})
     arguments = ["--work=it's a $HOME", "--config", config.name]

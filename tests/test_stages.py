@@ -108,6 +108,7 @@ def test_a_late_start_names_the_stage_to_run(experiment):
     refused("out of date.*--stage 0", stage=3)
 
 
+@pytest.mark.slow
 def test_a_label_corrected_in_the_data_directory_is_kept(experiment):
     experiment(pretrain="self")
     relabel(experiment.work / "data" / "own" / "utt2label", "clip00.wav low", "clip00.wav mid")
@@ -161,6 +162,7 @@ def test_a_model_folder_stands_alone(experiment, tmp_path, model, device):
         NetworkModel.load(moved)
 
 
+@pytest.mark.slow
 def test_methods_share_draws_and_pretraining_and_a_grid_extends(experiment):
     grid = {"model": "dnn envnet2", "pretrain": "none color5", "folds": 1}
     experiment(**grid, shots="1 2")
@@ -185,6 +187,7 @@ def test_an_interrupted_grid_is_reported_as_incomplete(experiment):
     assert "* [2/3]" in (experiment.work / "exp" / "report" / "table1.csv").read_text()
 
 
+@pytest.mark.slow
 def test_large_weights_are_kept_only_for_the_first_run(experiment):
     def run(**values):
         return experiment({"keep_megabytes": 0}, pretrain="none", **values)
@@ -208,6 +211,7 @@ def test_a_moved_work_directory_is_reused_and_damage_is_redone(experiment, tmp_p
 
 
 @pytest.mark.parametrize(("model", "source", "saves"), [("dnn", "self", 11), ("envnet2", "color5", 4)])
+@pytest.mark.slow
 def test_training_resumes_from_any_checkpoint_to_the_same_weights(
     experiment, monkeypatch, caplog, model, source, saves
 ):
@@ -278,6 +282,7 @@ def test_bad_requests_are_refused_before_any_work(experiment, values, message, m
     assert not experiment.work.exists()
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_the_jobs_that_then_run(experiment, capsys):
     def listed(state):
         assert experiment(pretrain="self", dry_run=True) == set()
