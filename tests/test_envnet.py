@@ -134,6 +134,7 @@ def trained(frozen, epochs, device):
     return network, before, clips, BetweenClassTrainer(network, sampler, settings, frozen).train(0, Checkpoint())
 
 
+@pytest.mark.slow
 def test_training_learns_tones(device):
     network, _, clips, history = trained(0, 400, device)
     assert np.mean([epoch["loss"] for epoch in history[-20:]]) < np.mean([epoch["loss"] for epoch in history[:20]]) / 2
