@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
-"""Calibration, and the answer "unknown". Ten classes are known; the other classes of esc40-dev are not."""
+"""Calibration of the classifier's confidence, on ten classes of each set."""
 
 import numpy as np
 import sets
 import torch
-from sklearn.metrics import roc_auc_score
 
 from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
@@ -24,18 +23,15 @@ def calibration_error(confidence: torch.Tensor, right: torch.Tensor) -> float:
 def main() -> None:
     arguments = sets.parser(__doc__, sets.NAMES[:1]).parse_args()
     encoder, rng = ProceduralEncoder.load(arguments.encoder), np.random.default_rng(0)
-    loaded = {name: sets.load(arguments.corpora, name) for name in {*arguments.sets, "esc40-dev"}}
+    loaded = {name: sets.load(arguments.corpora, name) for name in arguments.sets}
     vectors = {clip: embed_variants(encoder, *data.sounds[clip.id]) for data in loaded.values() for clip in data.clips}
-    print("set, clips a class: accuracy, mean confidence, calibration error | known kept, unknown refused, AUROC; in %")
+    print("set, clips a class: accuracy, mean confidence, calibration error; in %")
     for name in arguments.sets:
         for shots in (1, 2, 4, 8, None):
-            confidence, right, inside, outside = [], [], [], []
+            confidence, right = [], []
             for repeat in range(1, REPEATS + 1):
                 known = rng.permutation(classes_of(loaded[name].clips))[:KNOWN]
                 clips = [clip for clip in loaded[name].clips if clip.label in known]
-                others = Embedding.stack(
-                    [vectors[clip][0] for clip in loaded["esc40-dev"].clips if clip.label not in known]
-                )
                 for fold in tested_folds(clips):
                     split = draw(clips, fold, shots, repeat, 0, 0, at_most=True)
                     train, test = (
@@ -45,13 +41,9 @@ def main() -> None:
                     best = head(test[:, 0]).softmax(1).max(1)
                     confidence.append(best.values)
                     right.append(best.indices == torch.tensor(class_numbers(split.test, split.classes)))
-                    inside.append(head.threshold - head.in_distribution_score(test[:, 0]))
-                    outside.append(head.threshold - head.in_distribution_score(others))
-            sure, hits, own, foreign = map(torch.cat, (confidence, right, inside, outside))
-            area = roc_auc_score([0] * len(own) + [1] * len(foreign), torch.cat([own, foreign]).nan_to_num())
+            sure, hits = torch.cat(confidence), torch.cat(right)
             calibration = [float(hits.float().mean()), float(sure.mean()), calibration_error(sure, hits)]
-            refusal = [(own <= 0).float().mean(), (foreign > 0).float().mean(), area]
-            row = " | ".join(" ".join(f"{100 * value:5.1f}" for value in part) for part in (calibration, refusal))
+            row = " ".join(f"{100 * value:5.1f}" for value in calibration)
             print(f"{name}, {shots or 'all':>3}: {row}", flush=True)
 
 

@@ -58,13 +58,15 @@ class TestUpdate:
     def test_the_command_needs_no_earlier_audio(self, command, tmp_path):
         clips, model = knock_corpus(tmp_path / "clips"), tmp_path / "model"
         command("train", clips, "--out", tmp_path / "whole")
-        shutil.move(clips / "high", tmp_path / "high")
+        (tmp_path / "new").mkdir()
+        shutil.move(clips / "high", tmp_path / "new")
         command("train", clips, "--out", model)
         shutil.rmtree(clips)
-        printed = command("update", model, tmp_path / "high")
+        assert "does not say which class" in command("update", model, tmp_path / "new/high", fails=True)
+        printed = command("update", model, tmp_path / "new")
         assert "New classes: high\n" in printed
         assert "from 8 to 12 clips" in printed
-        assert "already had 4 clips" in command("update", model, tmp_path / "high")
+        assert "already had 4 clips" in command("update", model, tmp_path / "new/high")
         assert_same_answers(SoundClassifier.load(model), SoundClassifier.load(tmp_path / "whole"))
         assert str(tmp_path) not in (model / "training_set.json").read_text()
 
@@ -161,6 +163,7 @@ class TestAlarm:
         fault = json.loads(command("classify", tmp_path / "model", tmp_path / "test/whine/0.wav", "--json"))
         assert fault["label"] == "unknown"
         assert fault["differences"][0]["low_hz"] < 3000 < fault["differences"][0]["high_hz"]
+        assert "1 class of 11 clips" in command("update", tmp_path / "model", save(tmp_path / "more.wav", hum(11)))
         printed = command("evaluate", tmp_path / "test", "--model", tmp_path / "model")
         assert re.search(r"False alarms on running: 0 of 3 .*\nCaught of whine: 3 of 3", printed)
 

@@ -29,7 +29,7 @@ def _checksum(tensors: Mapping[str, Tensor], state: str) -> str:
 
 def tensor_bytes(tensors: Mapping[str, Tensor], state: str = "") -> bytes:
     """The content of a safetensors file that holds the tensors, some text, and a checksum of both."""
-    plain = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
+    plain = {key: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for key, tensor in tensors.items()}
     require_finite(plain.values())
     return save(plain, {"crc32": _checksum(plain, state)} | ({"state": state} if state else {}))
 

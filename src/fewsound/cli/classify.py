@@ -43,7 +43,8 @@ def run(model: Path, files: Sequence[Path], json: bool, unknown: bool, threshold
                 continue
             clip, given = outcome
             line = {"path": clip.id} | _fields(given, loaded.classes, threshold)
-            reasons = ["; ".join(map(str, given.differences))] if given.differences else []
+            reasons = [f"novelty {given.novelty:.4f}"] if len(loaded.classes) == 1 else []
+            reasons += ["; ".join(map(str, given.differences))] if given.differences else []
             text = tab_separated(clip.id, line["label"], f"{line['confidence']:.3f}", *reasons)
             print(encoding.dumps(line) if json else text, flush=True)
     refuse_all("files that were not classified", problems)

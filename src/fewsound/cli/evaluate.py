@@ -29,10 +29,9 @@ def run(
         require_replaceable(report, ".html", ".htm")
     if model and annotated_recordings(data):
         return evaluate_events.run(data, model, report, skip_bad, allow_leaks)
-    clips = labelled_clips(data)
     if model:
-        built = Report(score_stored_model(data, clips, model, skip_bad, allow_leaks))
-    elif len(classes_of(clips)) > 1:
+        built = Report(score_stored_model(data, model, skip_bad, allow_leaks))
+    elif len(classes_of(clips := labelled_clips(data))) > 1:
         built = Report(cross_validation(data, clips, encoder, seed, skip_bad, allow_leaks))
     elif report:
         raise FewsoundError("one class has no mistakes to report; train a model, and test it on new data with --model")

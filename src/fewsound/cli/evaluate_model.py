@@ -12,7 +12,7 @@ from fewsound.cli.experiment import playable_sounds
 from fewsound.data.caveats import class_counts
 from fewsound.data.clip import Clip, classes_of
 from fewsound.data.findings import Finding, note, warning
-from fewsound.data.own import passed_over_in
+from fewsound.data.own import clips_for_model, passed_over_in
 from fewsound.data.source import Source
 from fewsound.data.splits import Draw
 from fewsound.errors import FewsoundError, counted
@@ -32,13 +32,13 @@ FOLD = "test"
 NAMED = 5  # clips that a remark names
 
 
-def score_stored_model(
-    data: Path, listed: Sequence[Clip], folder: Path, skip_bad: bool, allow_leaks: bool
-) -> Experiment:
+def score_stored_model(data: Path, folder: Path, skip_bad: bool, allow_leaks: bool) -> Experiment:
     """The scores of a model on the clips that it was not trained on."""
-    model, source = load_model(folder, with_training_set=True), Source(listed)
+    model = load_model(folder, with_training_set=True)
+    classes = [str(label) for label in model.classes]
+    source = Source(clips_for_model(data, classes))
     ingested = ingest_for_training(source, lambda _, samples, rate: model.answer(samples, rate), skip_bad)
-    answers, classes = ingested.results, [str(label) for label in model.classes]
+    answers = ingested.results
     training_set = model.training_set if isinstance(model, EncoderModel) else None
     overlap = find_overlap(training_set, ingested.clips, ingested.traces, source) if training_set else None
     left_out = set() if allow_leaks or not overlap else {clip.id for clip in overlap.trained_on}

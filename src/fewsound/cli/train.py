@@ -52,4 +52,5 @@ def run(data: Path, out: Path, seed: int, encoder: Path | None, skip_bad: bool, 
     print(*lines, sep="\n")
     if gone := [str(label) for label in earlier_classes if str(label) not in model.classes]:
         print(f"The model that was in {out} also had these classes, which are now gone: {', '.join(gone)}")
-    print(f"Saved the model, trained on all {counted(len(read.training_set.clips), 'clip')}, in {out}")
+    clips = counted(len(read.training_set.clips), "clip")
+    print(f"Saved the model, trained on all {clips}, in {out}" if model.classifier else f"Saved the model in {out}")

@@ -30,8 +30,9 @@ def summarise_training(
         lines += estimate
     elif model.normal:
         lines.append(
-            f'With one class, the model is an alarm: it answers "{label}" or "{UNKNOWN}", and detects what is unlike '
-            f"{label}. To find {label} in recordings instead, mark examples of it in Audacity or Raven"
+            f'With one class, the model is an alarm: it answers "{UNKNOWN}" above a novelty of '
+            f'{model.novelty_threshold():.3g}, and otherwise "{label}". To find this sound in recordings instead, '
+            "mark examples of it in Audacity or Raven"
         )
     else:
         lines.append(

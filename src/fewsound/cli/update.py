@@ -6,7 +6,7 @@ from pathlib import Path
 from fewsound.cli.train import read_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import as_label
-from fewsound.data.own import labelled_clips
+from fewsound.data.own import clips_for_model
 from fewsound.errors import FewsoundError, counted
 from fewsound.model import saving
 from fewsound.model.encoder_model import EncoderModel
@@ -21,13 +21,14 @@ def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_b
     with saving.locked(model):
         old = EncoderModel.load(model, with_training_set=True)
         before = len(old.require_training_set().clips)
-        read = read_data(data, labelled_clips(data), old.encoder, skip_bad) if data else None
+        earlier = [str(label) for label in old.classes]
+        read = read_data(data, clips_for_model(data, earlier), old.encoder, skip_bad) if data else None
         new, remarks = update_model(old, read.training_set if read else None, [*map(as_label, remove)])
         lines, notes = summarise_training(new, [*(read.findings if read else []), *remarks], seed, allow_leaks)
         saving.write(new, model, notes | {"skipped": read.skipped if read else []})
     print(*lines, sep="\n")
-    earlier, now = ({str(label) for label in version.classes} for version in (old, new))
-    for change, labels in (("New classes", now - earlier), ("Removed classes", earlier - now)):
+    now = {str(label) for label in new.classes}
+    for change, labels in (("New classes", now - set(earlier)), ("Removed classes", set(earlier) - now)):
         if labels:
             print(f"{change}: {', '.join(sorted(labels))}")
     if old.normal and not new.normal:

@@ -1,5 +1,7 @@
 """The forms that a user's own recordings can take."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fewsound import audio, limits
@@ -42,6 +44,21 @@ def labelled_clips(path: Path) -> list[Clip]:
     return clips
 
 
+def clips_for_model(path: Path, classes: Sequence[str]) -> list[Clip]:
+    """As `labelled_clips`, for a model with these classes. Audio outside class folders never starts a new class."""
+    clips = labelled_clips(path)
+    if clips[0].segment or (clips[0].label in classes and path.is_dir()):
+        return clips
+    if _is_recording(path) and len(classes) == 1:
+        return [replace(clips[0], label=classes[0])]
+    if _is_recording(path) or _is_one_class_folder(path):
+        raise FewsoundError(
+            f"{path} does not say which class its sound is of. Give a folder that holds a folder for each class, "
+            f"such as DATA/{classes[0]}/ for more of that class, or DATA/NAME/ for a new one"
+        )
+    return clips
+
+
 def annotated_recordings(path: Path) -> list[AnnotatedRecording]:
     """The recordings behind `labelled_clips`, with their events and unmarked stretches; none if `path` has no times."""
     annotations = read_annotations(path)
@@ -56,8 +73,7 @@ def passed_over_in(path: Path) -> str:
         return unused_columns(path)
     if not _has_class_folders(path):
         return ""
-    is_one_class = any(map(_is_recording, path.iterdir()))  # its other files may be labels that were not recognised
-    return other_files(path) if is_one_class else passed_over(path)
+    return other_files(path) if _is_one_class_folder(path) else passed_over(path)  # they may be unrecognised labels
 
 
 def _is_clip_list(path: Path) -> bool:
@@ -67,6 +83,10 @@ def _is_clip_list(path: Path) -> bool:
 
 def _is_recording(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in audio.SUFFIXES
+
+
+def _is_one_class_folder(path: Path) -> bool:
+    return _has_class_folders(path) and any(map(_is_recording, path.iterdir()))
 
 
 def _has_class_folders(path: Path) -> bool:

@@ -181,7 +181,7 @@ class TrainingSet:
         content = {"clips": [*map(row, self.clips)], "unmarked": [*map(row, self.unmarked)]}
         tensors = {f"{digest}.example": example for digest, example in self.examples.items()}
         for digest, embedded in self.embedded.items():
-            tensors |= {f"{digest}.{name}": tensor.clone() for name, tensor in embedded.tensors().items()}
+            tensors |= {f"{digest}.{name}": tensor for name, tensor in embedded.tensors().items()}
         text = json_bytes(content | {"recordings": recordings, "annotated": sorted(self.annotated)})
         return {CLIPS: text, TENSORS: tensor_bytes(tensors)}
 
