@@ -96,6 +96,7 @@ def test_recordings_without_events_are_all_background(tmp_path):
     ("files", "message"),
     [
         ({"a.txt": AUDACITY + "owl at 3 s"}, "line 3: expected an Audacity label"),
+        ({"a.txt": AUDACITY + "1 070,5\t1 072\towl"}, "line 3: expected an Audacity label"),
         ({"a.txt": "owl at 3 s"}, "line 1: expected an Audacity label"),
         ({"a.txt": "2\t1\towl"}, "line 1: the event ends at 1 s"),
         ({"a.txt": ""}, "mark no events"),

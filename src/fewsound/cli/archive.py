@@ -153,7 +153,7 @@ class ArchiveScan(JobSource):
         return problems
 
     def _scan_here(self, jobs: Sequence[ScanJob]) -> list[str]:
-        by_path, problems = {job.recording: job for job in jobs}, []
+        by_path, problems = {job.recording: job for job in jobs}, list[str]()
         scanning = scan_all(self.model, list(by_path), self.threshold, lambda scan: by_path[scan.path].save(scan))
         with scanning as (scans, progress):
             for number, scan in enumerate(scans, 1):

@@ -30,7 +30,6 @@ COLUMN_NAMES = {
 NOT_LABELS = ("selection", "view", "channel", "end file", "end path", "group", "fold", "notes", "comments")
 
 _TIME = r"[-+]?(?:\d+:){0,2}(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d{1,2})?"
-_AUDACITY_LINE = re.compile(rf"\s*({_TIME})\s+({_TIME})(?:\s+(.*))?")
 
 Layout = Literal["audacity", "events", "clip list", "empty"]  # a clip list has the columns path, label, start and end
 
@@ -63,7 +62,7 @@ def layout_of(path: Path) -> Layout | None:
         return "empty"
     if found := label_table.find_header(lines, _has_times):
         return "clip list" if {"path", "label", "start", "end"} <= set(found[2]) else "events"
-    return "audacity" if _AUDACITY_LINE.fullmatch(_unquoted(lines[0])) else None
+    return "audacity" if _audacity_line(_unquoted(lines[0])) else None
 
 
 def read_annotation_file(path: Path) -> AnnotationFile:
@@ -79,12 +78,18 @@ def _unquoted(line: str) -> str:
     return "\t".join(next(csv.reader([line[:10_000]], delimiter="\t"))) if line.startswith('"') else line
 
 
+def _audacity_line(line: str) -> re.Match[str] | None:
+    """Start, end and text. Blanks separate them only in a line without tabs, or "1 070,5" would be two times."""
+    gap = r" *\t\s*" if "\t" in line.strip() else " +"
+    return re.fullmatch(rf"({_TIME}){gap}({_TIME})(?:{gap}(.*))?", line.strip())
+
+
 def _audacity_labels(path: Path) -> Iterator[Annotation]:
     for number, line in enumerate(map(_unquoted, read_text(path).split("\n")), 1):
         if not line.strip() or line.lstrip().startswith("\\"):  # the frequency range of the label above
             continue
         place = f"{path}, line {number}"
-        if not (match := _AUDACITY_LINE.fullmatch(line)):
+        if not (match := _audacity_line(line)):
             raise FewsoundError(
                 f"{place}: expected an Audacity label (start, end and text, separated by tabs), "
                 "or a header with columns such as onset, offset and label"
