@@ -240,6 +240,12 @@ def test_ctrl_c_on_a_named_pipe_prints_the_event_in_progress(stand_in, command, 
     assert printed == f"1.000\t2.000\t{LOUD}\n4.000\t5.000\t{SOFT}\n130"
 
 
+def test_raw_samples_without_a_rate_are_refused_with_the_remedy(stand_in, command):
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=[bytes(4000)], daemon=True).start()
+    assert "need --rate" in command("detect", "model", "pipe", fails=True)
+
+
 def table_rows(printed):
     return {cells[0]: cells[1:] for cells in (re.split(r"\s\s+", line) for line in printed.splitlines())}
 

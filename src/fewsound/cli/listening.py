@@ -2,12 +2,13 @@
 
 import signal
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fewsound import audio
 from fewsound.cli.event_formats import EventFormatter
 from fewsound.detection.events import Event
+from fewsound.errors import FewsoundError
 from fewsound.model.encoder_model import EncoderModel
 
 
@@ -15,7 +16,11 @@ def listen(
     model: EncoderModel, path: Path, raw_rate: int | None, threshold: float | None, formatter: EventFormatter
 ) -> None:
     """Print each event at once. However the stream ends, the event in progress is printed too."""
-    with audio.open_stream(audio.file_location(path), raw_rate) as stream:
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(audio.open_stream(audio.file_location(path), raw_rate))
+        except FewsoundError as error:
+            raise FewsoundError(f"{error}. Raw samples need --rate") if raw_rate is None else error from None
         detector = model.stream(stream.rate, threshold)
 
         def show(events: Iterable[Event]) -> None:
