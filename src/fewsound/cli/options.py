@@ -43,7 +43,9 @@ def add_commands(commands: Commands) -> None:
     for command in (train, update, evaluate):
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")
-        command.add_argument("--allow-leaks", action="store_true", help="score folds that share a recording or group")
+        command.add_argument(
+            "--allow-leaks", action="store_true", help="score clips that leak from training into testing"
+        )
 
     command = add_command(commands, "classify", "name the class of each file", "model", MODEL)
     command.add_argument("files", type=Path, nargs="+", metavar="FILE", help="audio files, or folders of them")

@@ -10,11 +10,11 @@ from fewsound import audio
 from fewsound.data.clip import Clip, file_clip
 from fewsound.errors import FewsoundError, refuse_all
 
-IGNORED_PREFIXES = (".", "__MACOSX")
+IGNORED_PREFIXES = (".", "__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
 def walk(root: Path) -> Iterator[Path]:
-    """Every file under `root`, in a fixed order, through links, without hidden files and __MACOSX folders."""
+    """Every file under `root`, in a fixed order, through links, without hidden files and system folders."""
 
     def refuse(error: OSError) -> None:
         raise error
