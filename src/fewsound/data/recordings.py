@@ -127,7 +127,7 @@ def _examine(clips: Sequence[Clip], others: Sequence[Clip], signatures: Signatur
     joins = _links(clips, _joins(parts, scores, discounts, series))
     clusters = _links(clips, _clusters(scores + _name_bonus(series, len(clips)), _has_background(parts)))
     uniform = _largest(joins + clusters) > most
-    within, across = np.median(scores[np.triu_indices(len(clips), 1)]), np.median(to_others)
+    within, across = float(np.median(scores[np.triu_indices(len(clips), 1)])), float(np.median(to_others))
     contrast = CONTRAST if across < SUSPECTED else CONTRAST_IN_ONE_SETTING
     own_background = within > across + contrast and _are_excerpts(parts)
     own_texture = texture(parts) if own_background and len(clips) > 2 else 0  # one pair may match by chance
