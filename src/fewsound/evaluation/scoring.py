@@ -21,7 +21,7 @@ def evaluate(model: Probabilities, split: Draw, classes: Sequence[str] | None = 
     return Score(
         labels=[clip.label for clip in split.test],
         predicted=[answers[clip.id] for clip in split.test],
-        groups=[clip.group for clip in split.test],
+        groups=split.test_groups,
         valid_clips=len(split.valid),
         valid_errors=sum(answers[clip.id] != clip.label for clip in split.valid),
         valid_loss=sum(-math.log(probabilities[clip.id][classes.index(clip.label)] + 1e-12) for clip in split.valid),
