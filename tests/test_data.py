@@ -284,3 +284,17 @@ def test_stage_0_writes_ends_out_and_sorts_speakers_without_seeming_edited(exper
     experiment(data=own, stop_stage=0)
     assert "edited" in capsys.readouterr().out
     assert [clip.seconds for clip in kaldi_dir.validate(folder)] == [0.2, 0.4, 0.4, 0.4]
+
+
+def test_entries_of_a_wav_archive_are_found_and_read_again_when_it_changes(tmp_path):
+    def write_archive(seconds):
+        save(tmp_path / "one.wav", tone(300, seconds))
+        (tmp_path / "wav.ark").write_bytes(b"a " + (tmp_path / "one.wav").read_bytes())
+
+    write_archive(1)
+    kaldi_dir.write_table(tmp_path / "data" / "wav.scp", {"a": "wav.ark:2"})
+    clips, cache = kaldi_dir.read_users_dir(tmp_path / "data"), {}
+    assert [clip.audio for clip in clips] == [f"{tmp_path.resolve()}/wav.ark:2"]
+    assert [clip.seconds for clip in measure(clips, cache)[0]] == [1]
+    write_archive(2)
+    assert [clip.seconds for clip in measure(clips, cache)[0]] == [2]

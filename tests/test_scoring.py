@@ -14,6 +14,7 @@ from fewsound.data.clip import Clip
 from fewsound.data.splits import Draw
 from fewsound.evaluation import intervals
 from fewsound.evaluation.results import Condition, Run, Score
+from fewsound.evaluation.scoring import evaluate
 from fewsound.evaluation.summary import change_from, summarise
 from fewsound.recipe.settings import read_yaml
 from fewsound.report import papers
@@ -155,3 +156,15 @@ def test_copies_of_any_clips_never_narrow_an_interval(rows):
     for once, copied in zip(estimates(1), estimates(9), strict=True):
         assert copied.low <= once.low + 1e-9
         assert copied.high >= once.high - 1e-9
+
+
+@pytest.mark.parametrize("mark", ["digest", "original", "source", "series"])
+def test_a_scored_model_counts_related_files_once(mark):
+    def interval(files):
+        names = [(f"{sound}-{number}", sound) for sound in range(8) for number in range(files)]
+        clips = [Clip(name, name, name, "a", **{"digest": name, mark: str(sound)}) for name, sound in names]
+        result = evaluate(lambda tested: np.ones((len(tested), 1)), Draw([], [], clips), ["a"])
+        return summaries({CELL: result})[CELL].cer
+
+    assert interval(4) == interval(1)
+    assert interval(4).high == pytest.approx(32.4, abs=0.1)
