@@ -120,7 +120,7 @@ def test_many_variants_of_a_recording_are_one_family():
     sound, other = (copies.excerpt(knock(500, seed), RATE) for seed in (0, 1))
     dulled = np.convolve(sound, [0.6, 0.4], "same") + 1e-4 * np.random.default_rng(0).standard_normal(len(sound))
     variants = [gain * variant for variant in (sound, dulled) for gain in (1, 0.8, 0.6, 0.4, 0.2)]
-    assert copies.Excerpts([*variants, other]).families() == [0] * 10 + [10]
+    assert copies.Excerpts([*variants, other]).components() == [0] * 10 + [10]
 
 
 def test_a_seeded_test_share_keeps_copies_together():

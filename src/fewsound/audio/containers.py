@@ -1,4 +1,4 @@
-"""What the decoders do not report about a file: where its sound lies, and whether it is cut short."""
+"""Container checks that the decoders do not make: which bytes hold audio, and whether a file is truncated."""
 
 import re
 import statistics
@@ -109,7 +109,7 @@ class _OggLink:
 
 
 def _ogg_parts(encoded: BinaryIO) -> list[Part]:
-    """A stream may end after any whole page, and anything may follow its last page."""
+    """The links of a chained Ogg file. Ending after a whole page, or with other bytes after it, is no fault."""
     links: list[_OggLink] = []
     was_first, last_number = False, 0
     for offset, page in _ogg_pages(encoded):
@@ -186,7 +186,7 @@ def missing_samples(found: int, declared: int) -> str:
 
 
 def truncation_in_log(log: str) -> str:
-    """Judge by libsndfile's account of a file. With many tags, the log ends before the size of the sound."""
+    """A message if libsndfile's log shows truncation. Many tags can fill the log; the RIFF size is then used."""
     chunks = "data|SSND|Data Size|riff|Riff size" + ("" if re.search(r"^(data|End)\b", log, re.M) else "|RIFF")
     sizes = re.findall(rf"^\s*(?:{chunks})\s*: (\d+) \(should be (\d+)\)", log, re.M)
     return max((missing_bytes(int(present), int(declared)) for declared, present in sizes), default="")

@@ -88,7 +88,7 @@ def _part(encoded: BinaryIO, part: containers.Part) -> Iterator[Stream]:
 
 
 def _rescued(blocks: Iterator[Samples], encoded: BinaryIO, rate: int) -> Iterator[Samples]:
-    """libsndfile gives up at damage and loses its last block. FFmpeg then supplies the rest, before the error."""
+    """The blocks. If libsndfile stops at damage, FFmpeg decodes the remainder before the error is raised."""
     done = 0
     try:
         for block in blocks:

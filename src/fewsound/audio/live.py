@@ -74,7 +74,7 @@ def live_decoder(encoded: BinaryIO, raw_rate: int | None = None) -> Iterator[Str
 
 
 def _needs_seeking(pipe: _Pipe) -> bool:
-    """Whether the format can be read rightly only from a whole file. An MP4 streams if it is made of fragments."""
+    """Whether the format can only be decoded from a seekable file. A fragmented MP4 can be streamed."""
     head = pipe.peek(8)
     if head.startswith(b"RIFF"):
         return not containers.is_placeholder(int.from_bytes(head[4:8], "little"))

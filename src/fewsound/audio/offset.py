@@ -8,11 +8,11 @@ NEGLIGIBLE = 0.003  # of the peak (-50 dB); the mean of a clip without any offse
 
 
 def constant_offset(samples: Samples) -> np.float32:
-    """The offset of a clip, or 0 if it is negligible. Digital silence at the ends takes no part.
+    """The offset of a clip, or 0 if it is negligible. Digital silence at the ends is ignored.
 
     It is the mean under a parabolic window, which the cut-off cycles at a clip's ends disturb less than a plain mean.
     """
-    sound = samples[_sounding(samples)]
+    sound = samples[_nonzero_span(samples)]
     if not len(sound):
         return np.float32(0)
     window = np.arange(1, len(sound) + 1, dtype=np.float32)
@@ -23,13 +23,13 @@ def constant_offset(samples: Samples) -> np.float32:
 
 
 def without_offset(samples: Samples) -> Samples:
-    """The clip less its `constant_offset`. Digital silence at the ends stays silent."""
+    """The clip minus its `constant_offset`. Digital silence at the ends stays silent."""
     if offset := constant_offset(samples):
         samples = samples.copy()
-        samples[_sounding(samples)] -= offset
+        samples[_nonzero_span(samples)] -= offset
     return samples
 
 
-def _sounding(samples: Samples) -> slice:
+def _nonzero_span(samples: Samples) -> slice:
     nonzero = samples != 0
     return slice(nonzero.argmax(), len(samples) - nonzero[::-1].argmax()) if nonzero.any() else slice(0)

@@ -60,7 +60,7 @@ def open_stream(location: str, raw_rate: int | None = None) -> Iterator[Stream]:
         location: A file, a named pipe, `-` for standard input, or an entry of a wav.scp.
         raw_rate: If given, the input has no header: it is 16-bit little-endian mono at this rate.
 
-    Blocks from a pipe are handed on as they arrive. Errors of reading name the location; errors in the body of the
+    Blocks from a pipe are handed on as they arrive. Read errors name the location; errors in the body of the
     `with` statement pass unchanged.
 
     Example:

@@ -52,7 +52,7 @@ def mix(channels: Samples) -> Samples:
     if np.einsum("i,i", mean, mean) >= CANCELLED * np.einsum("ij,ij", channels, channels) / count:
         return mean
     energies = np.einsum("ij,ij->j", channels, channels)
-    return channels[:, np.argmax(energies >= energies.max() / 2)].copy()  # the first of equals, in every block
+    return channels[:, np.argmax(energies >= energies.max() / 2)].copy()  # near ties go to the first channel
 
 
 def mix_finite(channels: Samples) -> Iterator[Samples]:

@@ -65,9 +65,9 @@ def open_headerless(encoded: BinaryIO, layout: Layout) -> soundfile.SoundFile:
 def _name_or_file(encoded: BinaryIO) -> str | BinaryIO:
     """A name is faster, as libsndfile then needs no callbacks. Windows opens a non-ASCII name only if it is a str."""
     name = getattr(encoded, "name", None)
-    if isinstance(name, str) and name.isprintable() and not name.lower().endswith(".mp3"):  # which it takes on trust
+    if isinstance(name, str) and name.isprintable() and not name.lower().endswith(".mp3"):  # it would trust .mp3
         return name
-    return view(encoded, (0, size_of(encoded)))  # with a position of its own
+    return view(encoded, (0, size_of(encoded)))  # a view has its own file position
 
 
 def declared_extent(encoded: BinaryIO) -> Range:

@@ -1,4 +1,4 @@
-"""What a recipe remembers of its audio, so that a rerun need not read it again."""
+"""A recipe's cache of file digests, lengths and screenings, so that a rerun need not read the audio again."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ FILE = "audio_cache.json"
 
 
 class AudioCache:
-    """`audio` has each file's digest and length. Screenings are kept by a fingerprint of their clips while in use."""
+    """`audio` has each file's digest and length. Screenings are keyed by their clips; `save` drops unused ones."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE

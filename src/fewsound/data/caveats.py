@@ -1,4 +1,4 @@
-"""What a reader of the scores should know about a split."""
+"""Notes and warnings on what an estimate covers, and on splits and labels that may make it misleading."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def class_counts(clips: Sequence[Clip]) -> str:
 
 
 def scope(clips: Sequence[Clip]) -> Finding:
-    """What was held out to estimate the error, and so what the estimate covers. The clips have their folds."""
+    """What was held out to estimate the error, and so what the estimate covers. The clips must have folds."""
     tested = merge_related_groups([clip for clip in clips if clip.fold != TRAIN_ONLY])
     units = grouped(tested, "group")
     held = f"Held out: {counted(len(tested), 'clip')}"
@@ -44,11 +44,11 @@ def scope(clips: Sequence[Clip]) -> Finding:
 
 
 def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
-    """What makes the scores on this split incomplete or too good. The clips have their folds."""
+    """Reasons why the scores on this split may be incomplete or optimistic. The clips must have folds."""
     folds = {label: {clip.fold for clip in members} for label, members in sorted(grouped(clips, "label").items())}
     if single := [label for label in single_recording_classes(clips) if folds[label] == {TRAIN_ONLY}]:
         never = "never tested" if tested_folds(clips) else "the error cannot be estimated"
-        yield warning(f"{never}, as {one_recording_each(single)}. {SEPARATE_RECORDINGS}")
+        yield warning(f"{never}, because {one_recording_each(single)}. {SEPARATE_RECORDINGS}")
     untested = [label for label, used in folds.items() if used == {TRAIN_ONLY} and label not in single]
     if untested and (tested_folds(clips) or not single):
         yield warning(f"trained on but never tested, as a class needs two groups for that: {', '.join(untested)}")

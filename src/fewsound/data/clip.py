@@ -13,7 +13,7 @@ from fewsound.audio import is_pipe
 from fewsound.errors import FewsoundError
 from fewsound.hashing import fingerprint
 
-MARKS = ("original", "source", "series")  # the fields of a Clip that tell how it is related to others
+MARKS = ("original", "source", "series")  # the fields of a Clip that link it to related clips
 _ODD_NAME = "which is not UTF-8, has a line break, or ends in a space or |"
 
 
@@ -23,9 +23,10 @@ class Clip:
 
     `group` is Kaldi's speaker: clips of one group stay on one side of a split. `fold` is the fold in which
     the clip is tested. `seconds` and `digest` describe the sound, and are filled in by `inventory`.
-    Copies of one sound whose bytes differ have the smallest of their digests as `original`. Likewise, clips whose
-    sound shows that they were cut from one recording share a `source`. `series` is the same with file names as further
-    evidence; only estimates use it, so that a model does not depend on what its files are called.
+
+    Three fields link related clips. Re-encoded copies of one sound share an `original`, the smallest of their digests.
+    Clips that were cut from one recording, judging by their sound, share a `source`. `series` is like `source`, but
+    also uses file names as evidence. Only error estimates use it, so that renaming files never changes a model.
     """
 
     id: str
@@ -83,7 +84,7 @@ def connected_components(sets: Iterable[Iterable[str]]) -> dict[str, str]:
     edges = [(members[0], name) for members in map(list, sets) for name in members]
     if not edges:
         return {}
-    from scipy.sparse import coo_array, csgraph  # late: planning a recipe must start quickly
+    from scipy.sparse import coo_array, csgraph  # imported late, so that planning a recipe starts quickly
 
     names = sorted({name for _, name in edges})
     numbers = {name: number for number, name in enumerate(names)}

@@ -10,22 +10,23 @@ from numpy.typing import NDArray
 from fewsound import audio
 from fewsound.data.clip import Clip
 
-HEARD_RATE, RATE = 16_000, 4000
+ONSET_RATE, RATE = 16_000, 4000  # for finding where the sound starts, and for the excerpt
 SAMPLES = 2 * RATE
 SEARCHED_SECONDS = 120
 SHORTEST = RATE // 25
-PERIODIC = 0.9  # a sound that matches itself this well a tenth of a second later is a hum: any two takes would match
-LIKENESS = 0.87  # repeated strikes of one drum reach 0.84, and nine in ten lossy copies pass 0.89
+PERIODIC = 0.9  # a higher autocorrelation beyond 0.1 s means a steady hum, of which any two takes would match
+COPY_CORRELATION = 0.87  # repeated strikes of one drum reach 0.84, and nine in ten lossy copies exceed 0.89
 SKETCH_VALUES = 512
-SUSPECTS, SUSPICION = 3, 0.3  # clips whose sketches correlate this well are compared, until so many have not matched
+CANDIDATE_CORRELATION = 0.3  # clips whose sketches correlate this well are compared in full, best first
+MAX_MISSES = 3  # the search for a clip's copies stops after this many candidates have failed
 
 
 def excerpt(samples: audio.Samples, rate: float) -> audio.Samples:
-    """The low band of a clip's first loud seconds, which survives codecs and resampling."""
-    samples = audio.resample(samples[: int(SEARCHED_SECONDS * rate)], rate, HEARD_RATE)
+    """The first two seconds from the clip's onset, below 2 kHz: a band that codecs and resampling preserve."""
+    samples = audio.resample(samples[: int(SEARCHED_SECONDS * rate)], rate, ONSET_RATE)
     size = np.abs(samples)
     start = int((size >= 0.1 * size.max(initial=0)).argmax()) if len(samples) else 0
-    return audio.resample(samples[start : start + HEARD_RATE * SAMPLES // RATE], HEARD_RATE, RATE)[:SAMPLES]
+    return audio.resample(samples[start : start + ONSET_RATE * SAMPLES // RATE], ONSET_RATE, RATE)[:SAMPLES]
 
 
 def sketch(sound: audio.Samples) -> NDArray[np.float32]:
@@ -39,7 +40,7 @@ def sketch(sound: audio.Samples) -> NDArray[np.float32]:
     return (ripple / max(np.linalg.norm(ripple), 1e-9)).astype(np.float32)
 
 
-def likeness(first: audio.Samples, second: audio.Samples) -> float:
+def whitened_correlation(first: audio.Samples, second: audio.Samples) -> float:
     """The peak of the cross-correlation, whitened so that a shared pitch counts for little: near 1 for a copy."""
     length = min(len(first), len(second))
     if length < SHORTEST or not (first.any() and second.any()):
@@ -55,49 +56,56 @@ def likeness(first: audio.Samples, second: audio.Samples) -> float:
 
 
 def _fade(length: int) -> NDArray[np.float64]:
-    """Hides the cuts, whose clicks all excerpts would share."""
+    """A window that tapers both ends. Abrupt ends would add the same clicks to every excerpt."""
     return np.minimum(np.hanning(length) * 30, 1)
 
 
 class Excerpts:
-    """Excerpts among which copies are looked for."""
+    """An index of excerpts that can be searched for copies."""
 
     def __init__(self, sounds: Sequence[audio.Samples]) -> None:
         self.sounds, self.sketches = sounds, np.array([sketch(sound) for sound in sounds]).reshape(-1, SKETCH_VALUES)
 
-    def holds(self, sound: audio.Samples) -> bool:
-        suspects = _suspects(self.sketches @ sketch(sound))[:SUSPECTS]
-        return any(likeness(sound, self.sounds[other]) > LIKENESS for other in suspects)
+    def has_copy_of(self, sound: audio.Samples) -> bool:
+        candidates = _candidates(self.sketches @ sketch(sound))[:MAX_MISSES]
+        return any(whitened_correlation(sound, self.sounds[other]) > COPY_CORRELATION for other in candidates)
 
-    def families(self) -> list[int]:
-        """For each excerpt, the first of those that it is a copy of, directly or through others."""
-        families = np.arange(len(self.sounds))
-        for first in range(0, len(families), 512):
+    def components(self) -> list[int]:
+        """Connected components of the copy relation: for each excerpt, the smallest index in its component."""
+        components = np.arange(len(self.sounds))
+        for first in range(0, len(components), 512):
             for one, scores in enumerate(self.sketches[first : first + 512] @ self.sketches.T, first):
-                suspects, misses = _suspects(scores), 0
-                while misses < SUSPECTS and len(suspects := suspects[families[suspects] != families[one]]):
-                    other, suspects = suspects[0], suspects[1:]
-                    if likeness(self.sounds[min(one, other)], self.sounds[max(one, other)]) > LIKENESS:
-                        kept, joined = sorted(families[[one, other]])
-                        families[families == joined] = kept
+                candidates, misses = _candidates(scores), 0
+                while misses < MAX_MISSES and len(candidates := candidates[components[candidates] != components[one]]):
+                    other, candidates = candidates[0], candidates[1:]
+                    if (
+                        whitened_correlation(self.sounds[min(one, other)], self.sounds[max(one, other)])
+                        > COPY_CORRELATION
+                    ):
+                        kept, joined = sorted(components[[one, other]])
+                        components[components == joined] = kept
                     else:
                         misses += 1
-        return families.tolist()
+        return components.tolist()
 
 
-def _suspects(scores: NDArray[np.float32]) -> NDArray[np.intp]:
-    close = np.flatnonzero(scores > SUSPICION)
+def _candidates(scores: NDArray[np.float32]) -> NDArray[np.intp]:
+    close = np.flatnonzero(scores > CANDIDATE_CORRELATION)
     return close[np.argsort(-scores[close], kind="stable")]
 
 
 def originals(excerpts: Mapping[str, audio.Samples]) -> dict[str, str]:
-    """For each digest that has copies among these, the least of theirs."""
+    """Map the digest of each clip that has copies to the smallest digest among those copies."""
     digests = sorted(excerpts)
-    families = Excerpts([excerpts[digest] for digest in digests]).families()
-    sizes = Counter(families)
-    return {digest: digests[family] for digest, family in zip(digests, families, strict=True) if sizes[family] > 1}
+    components = Excerpts([excerpts[digest] for digest in digests]).components()
+    sizes = Counter(components)
+    return {
+        digest: digests[component]
+        for digest, component in zip(digests, components, strict=True)
+        if sizes[component] > 1
+    }
 
 
 def marked(clips: Iterable[Clip], found: Mapping[str, str]) -> list[Clip]:
-    """The clips, with the `originals` that were found."""
+    """The clips, with `original` set from the result of `originals`."""
     return [replace(clip, original=found.get(clip.digest, "")) for clip in clips]

@@ -1,4 +1,4 @@
-"""What there is to tell a user about their clips."""
+"""Notes, warnings and errors about a data set."""
 
 from dataclasses import dataclass
 from typing import Literal

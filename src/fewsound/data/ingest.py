@@ -1,4 +1,4 @@
-"""The one way in for clips, used by the recipes, the commands and the Python interface.
+"""Loading and checking clips, for the recipes, the commands and the Python interface.
 
 Clips are measured and then screened: each is decoded once, to find those that are unreadable, silent, copies of
 another, or cut from one recording. A caller that needs more of the samples, such as embeddings, analyses them in the
@@ -30,7 +30,7 @@ SILENT_PEAK = 1e-4  # -80 dB
 
 @dataclass
 class Screening:
-    """What decoding showed. Clips are named by their ids."""
+    """The results of decoding every clip. Clips are named by their ids."""
 
     problems: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Screening:
 
 @dataclass(frozen=True)
 class Ingested(Generic[Result]):
-    """The readable clips, with what there is to say about them. `results` and `traces` are by clip id."""
+    """The readable clips, with notes and warnings about them. `results` and `traces` are by clip id."""
 
     clips: list[Clip]
     findings: list[Finding]
@@ -101,7 +101,7 @@ class Screener(Generic[Result]):
         self.traces: dict[str, Traces] = {}
 
     def cached(self, clips: Sequence[Clip], pool: Pool, cache: AudioCache) -> Screening:
-        """Unreadable clips are always tried again, as a pipe or a disk may have failed only once."""
+        """`screen`, through the cache. Unreadable clips are retried, as a pipe or a disk may have failed only once."""
         reference = None if self.reference is None else [clip.digest for clip in self.reference]
         listed = [(clip.id, clip.audio, clip.digest, clip.label, clip.group, clip.fold) for clip in clips]
         key = fingerprint(listed, reference, list(asdict(Screening())))
@@ -117,12 +117,12 @@ class Screener(Generic[Result]):
         reference = None if self.reference is None else copies.Excerpts(self._excerpts(self.reference, pool))
 
         def inspect(clip: Clip, samples: audio.Samples, rate: float) -> tuple[bool, bool]:
-            if self.analyse and (self.skip_bad or not found.problems):  # else only the other bad clips matter
+            if self.analyse and (self.skip_bad or not found.problems):  # skipped once ingest is sure to fail
                 self.results[clip.id] = self.analyse(clip, samples, rate)
             if reference is None:
                 self.traces[clip.id] = Traces.of(samples, rate)
             silent = not len(samples) or bool(np.ptp(samples) <= 2 * SILENT_PEAK)
-            return silent, reference is not None and reference.holds(copies.excerpt(samples, rate))
+            return silent, reference is not None and reference.has_copy_of(copies.excerpt(samples, rate))
 
         for outcome in progress(self.source.analyse(clips, inspect, pool), len(clips)):
             if isinstance(outcome, Unreadable):
@@ -139,7 +139,7 @@ class Screener(Generic[Result]):
         return found
 
     def _excerpts(self, clips: Sequence[Clip], pool: Pool) -> list[audio.Samples]:
-        """Of those clips that can be read."""
+        """The excerpts of the clips that can be read."""
         outcomes = self.source.analyse(clips, lambda _, samples, rate: copies.excerpt(samples, rate), pool)
         return [outcome[1] for outcome in outcomes if not isinstance(outcome, Unreadable)]
 

@@ -24,10 +24,10 @@ Cache = dict[str, list[Any]]  # location -> [signature, digest, seconds, rate]; 
 
 
 def measure(clips: Sequence[Clip], cache: Cache, cut_long: bool = False) -> tuple[list[Clip], list[Unreadable]]:
-    """The clips, sorted by id, with `seconds` and `digest`, and apart from them those that cannot be opened.
+    """The clips, sorted by id, with `seconds` and `digest`, and a list of those that cannot be opened.
 
     Only audio that has changed on disk since it entered `cache` is read; the cache is updated in place.
-    With `cut_long`, a clip that is past the limit of length becomes several.
+    With `cut_long`, a clip that exceeds the length limit is cut into parts.
     """
     twice = (same for same in grouped(clips, "id").values() if len(same) > 1)
     refuse_all("clips listed twice", [same[0].place for same in twice])
@@ -58,7 +58,7 @@ def measure(clips: Sequence[Clip], cache: Cache, cut_long: bool = False) -> tupl
 
 
 def _under_one_path(clips: Sequence[Clip], cache: Cache) -> list[Clip]:
-    """Segments of one recording name the same file, even if listed under links or copies, so that overlaps show."""
+    """Give segments of identical files (links or copies) the same path, so that their overlaps are found."""
     first: dict[tuple[object, ...], str] = {}
     return [replace(c, audio=first.setdefault(tuple(cache[c.audio][1:3]), c.audio)) if c.segment else c for c in clips]
 

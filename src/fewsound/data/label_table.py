@@ -16,7 +16,7 @@ from fewsound.files import read_text
 
 COLUMNS = ("path", "label", "group", "fold", "start", "end")
 HEADER_LINES = 200  # how far down a header is looked for, under titles and notes
-END = "\uffff"  # follows the last line, to show whether that lies within quotes
+END = "\uffff"  # a sentinel after the last line; if it ends up inside a cell, a quote was left open
 _OTHER_LAYOUTS = "; or with onset and offset in seconds; or, as Audacity labels, start<TAB>end<TAB>text from line 1"
 _reader = partial(csv.reader, skipinitialspace=True)
 
@@ -122,10 +122,11 @@ def check_split_columns(path: Path, rows: Rows) -> None:
     for meant, pattern in (("group", r"gr[ou]+p+e?s?(\W?_?(id|name|no))?"), ("fold", r"folds?(\W?_?(id|no|number))?")):
         if meant not in columns and (near := sorted(name for name in columns if re.fullmatch(pattern, name))):
             raise FewsoundError(
-                f"{path}: is the column '{near[0]}' meant as '{meant}'? Call it that, or something else"
+                f"{path}: is the column '{near[0]}' meant as '{meant}'? "
+                f"Rename it to '{meant}' if so, or to something unlike that if not"
             )
     blank = [line for line, row in rows.items() if not row.get("group")]
-    if 0 < len(blank) < len(rows):  # as merged cells are saved
+    if 0 < len(blank) < len(rows):  # a spreadsheet saves merged cells like this
         raise FewsoundError(f"{path}, line {blank[0]}: 'group' is empty, though other rows have one; fill in every row")
 
 
@@ -136,7 +137,7 @@ def as_stored(folder: Path, name: str) -> Path:
 
 
 def unused_columns(path: Path) -> str:
-    """A remark on the columns of a list of clips that mean nothing here; empty if there are none."""
+    """A remark on the columns of a list of clips that are ignored; empty if there are none."""
     named = dict.fromkeys(name for row in read_rows(path, COLUMNS[:2]).values() for name in row)
     unused = [name for name in named if name and name not in COLUMNS]
     return f"columns not used: {', '.join(unused)} (those used are {', '.join(COLUMNS)})" if unused else ""

@@ -1,4 +1,4 @@
-"""Sound that given folds would put on both sides of a split."""
+"""Finding leaks: recordings or groups that the user's folds put in both training and test clips."""
 
 from collections.abc import Iterator, Sequence
 

@@ -12,7 +12,7 @@ from fewsound.data.clip import Clip, grouped
 from fewsound.data.findings import Finding, warning
 
 CLIPPED_RUN, CLIPPED_SHARE = 3, 1e-3
-CLIFF_DB, CLIFF_BINS = 25, 12  # a filter's edge: this fall within about a twentieth of the band
+CLIFF_DB, CLIFF_BINS = 25, 12  # a cut-off is a drop of this many dB within this many FFT bins
 BANDWIDTHS_APART = 1.15
 
 
@@ -33,7 +33,7 @@ def measure_quality(samples: audio.Samples, rate: float) -> Quality:
 
 
 def _bandwidth(samples: audio.Samples, rate: int) -> float:
-    """Where the spectrum falls off a cliff for good, as a codec or an earlier resampling leaves it."""
+    """The cut-off frequency of a steep low-pass filter, as left by a codec or resampling; else half the rate."""
     if len(samples) < 1024:
         return rate / 2
     hertz, power = welch(samples[: 30 * rate], rate, "blackmanharris", 512, 0)
@@ -45,7 +45,7 @@ def _bandwidth(samples: audio.Samples, rate: int) -> float:
 
 
 def quality_warnings(clips: Sequence[Clip], qualities: Mapping[str, Quality], silent: Set[str]) -> Iterator[Finding]:
-    """Each silent, clipped or copied clip, and classes that differ in their recorder. Clips are keyed by id."""
+    """Warn of silent, clipped and duplicate clips, and of classes from different recorders. Keys are clip ids."""
     for clip in clips:
         if clip.id in silent:
             yield warning(f"silent: {clip.place}")
@@ -59,7 +59,7 @@ def quality_warnings(clips: Sequence[Clip], qualities: Mapping[str, Quality], si
 
 
 def _recorders(by_class: Mapping[str, Sequence[Quality]]) -> Iterator[str]:
-    """Pairs of classes that share no rate, or whose bandwidths lie apart. Classes that are alike are named together."""
+    """Messages about classes that have no sample rate in common, or whose bandwidths do not overlap."""
     rates = {label: {quality.rate for quality in members} for label, members in sorted(by_class.items())}
     spans = {label: np.quantile([quality.bandwidth for quality in by_class[label]], [0, 1]) for label in rates}
     advice = "so a model may learn the recorder instead of the sound; record every class with each recorder"

@@ -2,8 +2,8 @@
 
 A classifier that is tested on one part of a recording after training on another only has to recognise the recording.
 Clips are linked when their samples overlap, when one continues the other, or when their backgrounds and spectra match.
-Numbered file names lower the bar for the last two. docs/estimates.md describes the method. The thresholds were set on
-the development sets of `benchmarks/recordings.py`.
+Numbered file names lower the thresholds for the last two. docs/estimates.md describes the method. The thresholds were
+set on the development sets of `benchmarks/recordings.py`.
 """
 
 import re
@@ -29,17 +29,17 @@ from fewsound.data.signature import (
 
 BLOCK = 1000  # the most clips that are all compared with each other
 REFERENCE_CLIPS = 300  # a sample that shows whether a background is particular to one class
-SHARED_ANCHORS = 3
+SHARED_ANCHORS = 3  # clips with this many waveform hashes in common overlap
 CONTINUES = 3.0  # a log likelihood ratio; a search adds the log of the number of pairs that it tries
 MOST = 0.75  # a group with more than this share of a class leaves too little to train on when it is tested
 
 # On the scale of `similarity`, where separate recordings of one class score about -5.
 SAME_RECORDING, SUSPECTED, RELATED, UNRELATED = -3.0, -3.6, -4.0, -4.4
-SERIES_BONUS, NEIGHBOUR_BONUS = 2.0, 1.0
-SETTING_WEIGHT = 3.0  # how strongly matches with other classes, which show a common setting, discount a match
+SERIES_BONUS, NEIGHBOUR_BONUS = 2.0, 1.0  # added for names in one numbered series, and for consecutive names
+SETTING_WEIGHT = 3.0  # scales the penalty for clips that also match other classes, as in one room
 # The margin by which the clips of one recording match each other better than they match other classes.
 CONTRAST, CONTRAST_IN_ONE_SETTING = 1.0, 7.0
-TEXTURE, STRONG_TEXTURE = 0.025, 0.15
+TEXTURE, STRONG_TEXTURE = 0.025, 0.15  # on the scale of `texture`: enough to suspect one recording, and to be sure
 STEADY_FOREGROUND_DB = 5  # the most by which a steady sound rises above its own quietest part
 
 Links = list[list[str]]  # sets of `Clip.sound`
@@ -49,9 +49,9 @@ Signatures = Mapping[str, Floats]  # by digest
 def with_sources(clips: Sequence[Clip], signatures: Signatures) -> list[Clip]:
     """The clips, with `source` and `series` set for those that seem to share a recording.
 
-    The result does not depend on the order of the clips. Nothing is searched if the user gave groups, nor are the
-    parts of a file, which are a group already. Fits depend on `source`, so if the user gave folds, each is searched
-    for sources alone: test clips must not affect a fit.
+    The result does not depend on the order of the clips. There is no search if the user gave groups, and segments of
+    one file are skipped because they already form a group. If the user gave folds, `source` is found within each fold
+    separately: fitting uses `source`, and test clips must not affect a fit.
     """
     alone = [] if has_groups(clips) else [same[0] for same in grouped(clips, "group").values() if len(same) == 1]
     sources = {fold: _search(same, signatures, use_names=False) for fold, same in grouped(alone, "fold").items()}
@@ -64,20 +64,20 @@ def with_sources(clips: Sequence[Clip], signatures: Signatures) -> list[Clip]:
 
 @dataclass(frozen=True)
 class _ClassEvidence:
-    """What the clips of one class, or of one block of a large class, show among themselves."""
+    """The evidence for shared recordings within one class, or within one block of a large class."""
 
     clips: Sequence[Clip]
     series: Sequence[list[int]]  # positions of clips with numbered names
     joins: Links  # clips that overlap or continue each other
-    discounts: NDArray[np.float64]  # of each clip's similarities, as far as it also matches other classes
+    discounts: NDArray[np.float64]  # subtracted from each clip's similarities if it also matches other classes
     uniform: bool  # nearly all clips sound alike, as do separate recordings of one machine or instrument
-    one_recording: bool  # certain enough without regard to the other classes
+    one_recording: bool  # the evidence from this class alone shows that it is one recording
     suspected: bool  # the clips share a background that other classes lack
     possible: bool  # the clips are more alike than separate recordings usually are
 
 
 def _search(clips: Sequence[Clip], signatures: Signatures, use_names: bool) -> dict[str, str]:
-    """A name for the recording of each sound that shares one with another sound."""
+    """Map `Clip.sound` to a recording id, for the clips that share their recording with another clip."""
     ordered = sorted(clips, key=lambda clip: (clip.digest, clip.label, clip.audio))
     distinct = list({(clip.label, clip.sound): clip for clip in ordered}.values())
     reference = distinct[:REFERENCE_CLIPS]  # in order of digest, so a random sample
@@ -86,7 +86,7 @@ def _search(clips: Sequence[Clip], signatures: Signatures, use_names: bool) -> d
         for label, members in grouped(distinct, "label").items()
         for block in _blocks(members, signatures, use_names)
     ]
-    # People prepare all their classes alike, so weak signs count when several classes show them.
+    # Users tend to prepare all classes in the same way, so weak evidence is accepted if many classes show it.
     certain = sum(each.one_recording for each in classes)
     suspected = sum(each.one_recording or each.suspected for each in classes)
     usual = certain >= max(2, len(classes) / 3) or suspected >= max(2, len(classes) / 2)
@@ -106,7 +106,7 @@ def _unpacked(clips: Sequence[Clip], signatures: Signatures) -> Signature:
 
 
 def _blocks(clips: Sequence[Clip], signatures: Signatures, use_names: bool) -> Iterator[list[Clip]]:
-    """Runs of clips in order of name, or else of background level. Neighbouring runs share a clip, to link them."""
+    """Blocks of at most BLOCK clips, sorted by name or by background level. Consecutive blocks share one clip."""
 
     def order(clip: Clip) -> tuple[object, ...]:
         if use_names:
@@ -151,11 +151,11 @@ def _joins(
     yield from np.argwhere(np.triu(shared_anchors(parts) >= SHARED_ANCHORS, 1)).tolist()
     yield from np.argwhere(ratios > CONTINUES + 2 * np.log(len(ratios))).tolist()
     for members in series:
-        # If most neighbours in a series continue each other, so do similar ones whose junction shows nothing.
+        # If most neighbours in a series continue each other, also link similar neighbours that are cut in silence.
         evidence = ratios[members[:-1], members[1:]]
         if np.logaddexp(np.log(0.25), np.log(0.75) + evidence).sum() > CONTINUES:
             support = scores[members[:-1], members[1:]] + 2 * np.maximum(evidence, 0)
-            support -= discounts[members[1:]] * (evidence < -CONTINUES)  # a plain break leaves only the similarity
+            support -= discounts[members[1:]] * (evidence < -CONTINUES)  # at a clear break, only similarity counts
             yield from (pair for pair, score in zip(pairwise(members), support, strict=True) if score > RELATED)
 
 
@@ -172,7 +172,7 @@ def _batches(classes: Sequence[_ClassEvidence]) -> list[list[_ClassEvidence]]:
 def _similar(classes: Sequence[_ClassEvidence], signatures: Signatures) -> Links:
     """Clips whose backgrounds and spectra match, whatever their classes.
 
-    Holding out only one class's share of a recording would leave the rest to teach the wrong label for it.
+    Holding out only one class's share of a recording would train the model to give that background another label.
     """
     from scipy.linalg import block_diag
 
@@ -189,7 +189,7 @@ def _has_background(parts: Signature) -> NDArray[np.bool_]:
 
 
 def _are_excerpts(parts: Signature) -> bool:
-    """Whether clips look like parts of something longer. Separate strikes of a cymbal match too, but do not."""
+    """Whether clips look like parts of something longer. This tells them from repeated strikes of one cymbal."""
     steady = np.median((parts.spectrum - parts.background).mean(1)) < STEADY_FOREGROUND_DB
     return bool(_has_background(parts).mean() >= 0.5 and (steady or starts_in_mid_sound(parts).mean() >= 0.2))
 
@@ -226,10 +226,10 @@ def _series(paths: Sequence[str]) -> list[list[int]]:
 
 
 def _name_bonus(series: Sequence[list[int]], clips: int) -> NDArray[np.float64]:
-    """What names add to the similarity of each pair of a class's clips, in the upper triangle."""
+    """The bonus that file names add to the similarity of each pair of a class's clips, in the upper triangle."""
     bonus = np.zeros((clips, clips))
     for members in series:
         bonus[members[:-1], members[1:]] += NEIGHBOUR_BONUS
-        if len(members) <= MOST * clips:  # a series that is the whole class says nothing
+        if len(members) <= MOST * clips:  # names such as dog1 to dog8, for a whole class, are no evidence
             bonus[np.ix_(members, members)] += SERIES_BONUS
     return bonus

@@ -83,7 +83,7 @@ def _spectra(samples: audio.Samples) -> tuple[float, float, Floats, Floats, Floa
 def _edge(samples: audio.Samples) -> NDArray[np.float64]:
     """The outermost samples, and a least-squares predictor of each sample from the ORDER further inside the clip."""
     if len(samples) < EDGE or np.abs(samples[: 2 * ORDER]).max() < 2 * SMALLEST_STEP:
-        return np.zeros(2 * ORDER + 2)  # silence continues anything
+        return np.zeros(2 * ORDER + 2)  # silence gives no evidence of continuity
     rows = sliding_window_view(samples.astype(float), ORDER + 1)
     covariance = rows.T @ rows / len(rows)
     covariance += (SMALLEST_STEP**2 / 12 + 1e-8 * covariance[0, 0]) * np.eye(ORDER + 1)
@@ -136,7 +136,7 @@ def starts_in_mid_sound(clips: Signature) -> NDArray[np.bool_]:
 def texture(clips: Signature) -> float:
     """How much fine structure the clips share throughout the spectrum, as a correlation.
 
-    A real place and microphone leave their mark at all frequencies. A few tones over smooth noise score about 0.
+    A real room and microphone colour all frequencies. A few tones over smooth noise score about 0.
     """
     parts = clips.ripple.reshape(len(clips.ripple), 8, -1)
     parts = parts - parts.mean(2, keepdims=True)
@@ -160,7 +160,7 @@ def continuity(clips: Signature) -> NDArray[np.float64]:
 
 
 def _predicts(edges: Floats, others: Floats) -> NDArray[np.float64]:
-    """How well the predictor of each of `edges` runs on into each of `others`, as a log likelihood ratio."""
+    """How well the linear predictor of each of `edges` predicts each of `others`, as a log likelihood ratio."""
     ratios = np.full((len(edges), len(others)), -LARGEST_RATIO)
     following, lags = others[:, :ORDER].astype(float), np.arange(2 * ORDER)[:, None] - np.arange(ORDER)
     for number in np.flatnonzero(edges[:, -2]):

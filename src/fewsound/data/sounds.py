@@ -24,7 +24,7 @@ class Unreadable:
 
 
 def refuse_unreadable(problems: Iterable[str], option: str = "--skip-bad") -> None:
-    refuse_all(f"{UNREADABLE}; mend these, or leave them out with {option}", list(problems))
+    refuse_all(f"{UNREADABLE}; repair these files, or leave them out with {option}", list(problems))
 
 
 def analyse_each(

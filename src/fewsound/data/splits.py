@@ -13,12 +13,12 @@ from fewsound.hashing import derive_seed, fingerprint
 TRAIN_ONLY = "train"  # the fold of clips that are never tested
 OWN_FOLDS = 5
 SEPARATE_RECORDINGS = "Add separate recordings or, if these are separate, list them in a CSV with a group column"
-OVERLAP_TOLERANCE = 0.01  # seconds by which segments may overlap and still be apart
+OVERLAP_TOLERANCE = 0.01  # seconds; segments that overlap by less count as separate
 
 
 @dataclass(frozen=True)
 class Draw:
-    """The clips of one run. `valid` is the part of `train` that a schedule may hold out."""
+    """The clips of one run. `valid` is the part of `train` that may be held out to set the learning rate."""
 
     train: Sequence[Clip]
     valid: Sequence[Clip]
@@ -44,7 +44,7 @@ class Draw:
     @cached_property
     def digests(self) -> dict[str, str]:
         """Fingerprints of the parts that different jobs depend on."""
-        sources = [(clip.id, clip.source) for clip in self.train if clip.source]  # they shape the inner folds
+        sources = [(clip.id, clip.source) for clip in self.train if clip.source]  # they determine the inner folds
         return {
             "train_audio": audio_digest(self.train),
             "train_labels": fingerprint(
@@ -93,7 +93,7 @@ def with_folds(clips: Sequence[Clip], test_share: float | None, seed: int) -> li
 
 
 def _mostly_single_recordings(clips: Sequence[Clip]) -> bool:
-    """If so, the error on the few classes that could be tested would say little about the model."""
+    """Whether most classes have one recording. The error on the remaining classes would then be misleading."""
     return 2 * len(single_recording_classes(clips)) > len(classes_of(clips))
 
 
@@ -184,7 +184,7 @@ def require_folds(clips: Sequence[Clip]) -> list[str]:
 
 
 def one_recording_each(labels: Sequence[str]) -> str:
-    """The words for the result of `single_recording_classes`."""
+    """A clause for messages that names the classes from `single_recording_classes`."""
     return f"the files of {', '.join(labels)} seem to be cut from one recording{' a class' * (len(labels) > 1)}"
 
 
@@ -218,5 +218,5 @@ def draw(
         raise FewsoundError(f"fold {fold} leaves fewer than two classes to train on")
     valid = hold_out(train, lambda n: int(valid_share * n + 1e-9), seed, fold, repeat, "valid")
     if 2 * len(classes_of(valid)) <= len(classes):
-        valid = []  # too few classes are represented to steer a schedule
+        valid = []  # too few classes are represented to guide the learning rate
     return Draw(train, valid, [clip for clip in clips if clip.fold == fold])

@@ -1,4 +1,4 @@
-"""What an experiment is made of: conditions, their runs, and the scores of those."""
+"""The records of an experiment: conditions, runs and scores."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Score:
-    """The answers of one run for its test clips, and how it did on its validation clips."""
+    """The predictions of one run for its test clips, and its validation scores. `groups` is `Draw.test_groups`."""
 
     labels: list[str]
     predicted: list[str]

@@ -1,4 +1,4 @@
-"""The one scoring of a model on the clips of a split, used by the recipes and the commands."""
+"""Scoring a model on the clips of a split, for the recipes and the commands."""
 
 import math
 from collections.abc import Callable, Sequence

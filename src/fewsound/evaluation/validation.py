@@ -12,7 +12,7 @@ from fewsound.evaluation.summary import Summary
 from fewsound.heads.ridge import Ridge
 
 Trainer = Callable[[splits.Draw, Run], Probabilities]  # fits a model to a draw's training clips
-CURVE_REPEATS, CURVE_CLIPS = 5, 200  # a point has draws until it has trained on this many clips in each fold
+CURVE_REPEATS, CURVE_CLIPS = 5, 200  # a point is repeated up to 5 times, until 200 clips were drawn in a fold
 CURVE_SHOTS = (1, 2, 4, 8, 16, 32, 64)
 
 
@@ -27,7 +27,7 @@ def ridge_trainer(variants: Callable[[Sequence[Clip]], Embedding], blocks: Seque
 
 
 def cross_validate(clips: Sequence[Clip], condition: Condition, train: Trainer, seed: int, repeats: int = 1) -> Summary:
-    """`clips` have their folds. A class with fewer training clips than the condition's shots gives all that it has."""
+    """Train and test on each fold of `clips`. A class with fewer clips than the condition's shots uses them all."""
     shots, scores = None if condition.shots == "all" else condition.shots, {}
     for fold in splits.tested_folds(clips):
         for repeat in range(1, repeats + 1):
@@ -37,7 +37,7 @@ def cross_validate(clips: Sequence[Clip], condition: Condition, train: Trainer, 
 
 
 def with_fewer_clips(clips: Sequence[Clip], condition: Condition, train: Trainer, seed: int) -> list[Summary]:
-    """The points of a learning curve below that of all clips."""
+    """The points of a learning curve: cross-validation with 1, 2, 4, ... training clips a class."""
     usual = splits.usual_training_clips(clips)
     classes = len(classes_of(clips))
     repeats = {
