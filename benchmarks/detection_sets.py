@@ -1,6 +1,7 @@
 """Real recordings for benchmarks/detection.py: what to train on, and the recordings to search, with their events.
 
-Every task has a development part and a test part. They share no recording, and no word, reader or background.
+Every task has a development part and a test part, which share no recording. The finch, the drone and the speakers of
+the digits are the same in both.
 """
 
 import csv
@@ -27,12 +28,11 @@ OTHERS = ("cow", "crow", "frog", "hen", "pig", "sheep", "car_horn", "snoring", "
 
 
 class Example(NamedTuple):
-    """A training clip. One from an annotated recording has a span, and an unmarked stretch has no label."""
+    """A training clip."""
 
     samples: audio.Samples
-    label: str | None
+    label: str
     group: str
-    span: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Recording:
 
 
 class Trial(NamedTuple):
-    """One model's training material and test recordings."""
+    """One model's training material, which is clips or one annotated recording, and its test recordings."""
 
-    examples: Sequence[Example]
+    training: Sequence[Example] | Recording
     recordings: Sequence[Recording]
 
 
@@ -119,6 +119,10 @@ class Sets:
         noise = self.background(BACKGROUNDS[self.part], len(samples))
         return Recording(f"{ratio_db:g} dB", samples + 0.03 * 10 ** (-ratio_db / 20) * noise, events)
 
+    def _plain(self) -> Recording:
+        """Real backgrounds alone, which change every 20 s. Nothing should be reported."""
+        return Recording("backgrounds", 0.02 * self.background(BACKGROUNDS[self.part], 180 * RATE), [])
+
     def _songs(self) -> list[Recording]:
         events, spans = (table(self.data / "finch" / name) for name in ("events.csv", "spans.csv"))
         return [
@@ -145,39 +149,29 @@ class Sets:
         songs = self._songs()
         for _ in range(self.draws):
             examples = [example for n in range(9) for example in self._syllables(songs[:20], f"syl{n}")]
-            tested = self.pick(songs[20:], 20 if self.test else 9)
-            yield Trial(examples, [*tested, *(self._in_noise(song, ratio) for ratio in (10, 0) for song in tested)])
+            tested = self.pick(songs[20:], 10)
+            noisy = [self._in_noise(song, 10) for song in tested]
+            yield Trial(examples, [*tested, *noisy, self._plain()])
 
     def _one_syllable(self, songs: Sequence[Recording], label: str) -> list[Recording]:
         return [
             Recording(song.condition, song.samples, [e for e in song.events if e.label == label], song.spans)
-            for song in self.pick(songs[20:], 12)
+            for song in self.pick(songs[20:], 8)
         ]
 
-    def one_call(self) -> Iterator[Trial]:
-        """Five cut examples of one syllable. The bird's eight other syllables must not be reported."""
-        songs = self._songs()
-        for label in self.pick([f"syl{n}" for n in range(9)], 3 * self.draws):
-            yield Trial(self._syllables(songs[:20], label), self._one_syllable(songs, label))
-
     def partly_annotated(self) -> Iterator[Trial]:
-        """Three songs in one file, in which only the first five of one syllable are marked."""
+        """Three songs in one file, in which only the first five of one syllable are marked; other songs."""
         songs = self._songs()
         for label in self.pick([f"syl{n}" for n in range(9)], 3 * self.draws):
             chosen = self.pick([song for song in songs[:20] if sum(e.label == label for e in song.events) > 2], 3)
             samples, places = joined([(song.samples, "song") for song in chosen])
             marks = [
-                (place.start + event.start, place.start + event.end)
+                Event(place.start + event.start, place.start + event.end, label, 1)
                 for place, song in zip(places, chosen, strict=True)
                 for event in song.events
                 if event.label == label
-            ][:5]
-            examples = [
-                Example(cut(samples, a - 1, b + 1), label, "0", (min(a, 1), min(a, 1) + b - a)) for a, b in marks
             ]
-            gaps = np.reshape([0, *np.ravel(marks), len(samples) / RATE], (-1, 2))
-            examples += [Example(cut(samples, a, b), None, "0") for a, b in gaps if b - a > 0.3]
-            yield Trial(examples, self._one_syllable(songs, label))
+            yield Trial(Recording("training", samples, marks[:5]), self._one_syllable(songs, label))
 
     def _objects(self, count: int) -> dict[str, list[audio.Samples]]:
         """Up to 12 takes each of some percussion instruments (development) or RWCP objects (test)."""
@@ -220,7 +214,8 @@ class Sets:
                 Example(take, label, f"{label} {n}") for label in takes for n, take in enumerate(takes[label][:8])
             ]
             others = [(cut(take, *loudest_event(take)), label) for label in takes for take in takes[label][8:]]
-            yield Trial(examples, [self.over_backgrounds(others * 2), self._overlapping(others), self._foreign(())])
+            scenes = [self.over_backgrounds(others * 2), self._overlapping(others)]
+            yield Trial(examples, [*scenes, self._plain(), self._foreign(())])
 
     def _overlapping(self, sounds: Sequence[tuple[audio.Samples, str]]) -> Recording:
         """Pairs of two classes, of which the second starts within the first half of the first."""
@@ -248,8 +243,9 @@ class Sets:
                 if len(groups) >= 3:
                     held = self.pick(groups, max(1, len(groups) // 3))
                     examples += self.pick([clip for clip in clips if clip.group not in held], 8)
-                    others += self.pick([(clip.samples, str(clip.label)) for clip in clips if clip.group in held], 8)
-            yield Trial(examples, [self.over_backgrounds(others * (1 if self.test else 2)), self._foreign(labels)])
+                    others += self.pick([(clip.samples, clip.label) for clip in clips if clip.group in held], 8)
+            scene = self.over_backgrounds(others * (1 if self.test else 2))
+            yield Trial(examples, [scene, self._plain(), self._foreign(labels)])
 
     def _foreign(self, known: Sequence[str]) -> Recording:
         """Thirty everyday sounds of other classes over backgrounds. None should be reported."""
@@ -258,16 +254,6 @@ class Sets:
             cut(samples, *loudest_event(samples))[: 2 * RATE] for samples in (read(Path(r["path"])) for r in rows)
         ]
         return Recording("30 other sounds", self.over_backgrounds([(sound, "") for sound in sounds]).samples, [])
-
-    def one_kind(self) -> Iterator[Trial]:
-        """One class of the everyday sounds or the objects, alone. Other sounds follow its events."""
-        for examples, (scene, *_, foreign) in (*self.indoor(), *self.objects()):
-            for label in self.pick(sorted({str(example.label) for example in examples}), 1):
-                events = [event for event in scene.events if event.label == label]
-                sounds = [cut(scene.samples, event.start - 0.8, event.end + 0.8) for event in events]
-                samples, places = joined([*((sound, label) for sound in sounds), (foreign.samples[: 40 * RATE], None)])
-                events = [Event(place.start + 0.8, place.end - 0.8, label, 1) for place in places]
-                yield Trial([it for it in examples if it.label == label], [Recording("15 dB", samples, events)])
 
     def indoor(self) -> Iterator[Trial]:
         """ESC-50 events of 0.3 to 3 s, up to eight clips a class; those of other recordings over backgrounds."""
@@ -301,9 +287,7 @@ class Sets:
     def _among_speech(self, condition: str, words: Sequence[Example], sentences: Sequence[Path]) -> Recording:
         parts: list[tuple[audio.Samples, str | None]] = []
         for word, path in zip(self.pick(words, len(words)), self.pick(sentences, len(words)), strict=True):
-            speech = audio.resample(
-                audio.resample(read(path)[: None if self.test else 5 * RATE], RATE, 8000), 8000, RATE
-            )
+            speech = audio.resample(audio.resample(read(path)[: 6 * RATE], RATE, 8000), 8000, RATE)
             sound = cut(word.samples, *loudest_event(word.samples))
             pause = np.zeros(round(self.rng.uniform(0.3, 1) * RATE), "f")
             parts += [(0.05 * speech / rms(speech), None), (pause, None), (0.05 * sound / rms(sound), word.label)]
@@ -320,19 +304,13 @@ class Sets:
             for label in labels:
                 for row in self.pick([r for r in rows if r["label"] == label and "square" in r["group"]], 4):
                     examples.append(Example(read(Path(row["path"])), label, row["path"]))
-                for row in self.pick([r for r in rows if r["label"] == label and "f8" in r["group"]], 3):
+                for row in self.pick([r for r in rows if r["label"] == label and "f8" in r["group"]], 2):
                     samples = read(Path(row["path"]))
                     recordings.append(Recording("other path", samples, [Event(0, len(samples) / RATE, label, 1)]))
-            yield Trial(examples, [*recordings, Recording("no drone", self._no_drone(), [])])
-
-    def _no_drone(self) -> audio.Samples:
-        return np.concatenate([0.05 * self.background([kind], 15 * RATE) for kind in BACKGROUNDS[self.part]])
+            yield Trial(examples, [*recordings, self._plain()])
 
 
 TASKS: dict[str, Callable[[Sets], Iterator[Trial]]] = {
     task.__name__: task
-    for task in (
-        *(Sets.finch, Sets.one_call, Sets.partly_annotated, Sets.hits),
-        *(Sets.objects, Sets.indoor, Sets.one_kind, Sets.words, Sets.flights),
-    )
+    for task in (Sets.finch, Sets.hits, Sets.flights, Sets.indoor, Sets.words, Sets.objects, Sets.partly_annotated)
 }

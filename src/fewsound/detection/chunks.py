@@ -10,12 +10,13 @@ from torch import Tensor
 
 from fewsound.audio import Samples
 from fewsound.detection.confidence import Values
+from fewsound.detection.examples import Span
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, background_power, block_means, frame_overhang
 
-HOP, MARGIN = 96, 32  # the frames of a chunk, and those on each side of it that the encoder also sees
+HOP, MARGIN = 112, 16  # the frames of a chunk, and those on each side of it that the encoder also sees
 BACKGROUND_BLOCKS = 50  # the background is estimated from the last 8 s
-BATCH = 8  # chunks that go through the encoder together, if they are there
+BATCH = 16  # chunks that go through the encoder together, if they are there
 NO_SAMPLES = np.empty(0, np.float32)
 
 
@@ -31,7 +32,8 @@ class Chunk(NamedTuple):
     samples: Samples
     power: Tensor  # [frames, bands]
     stages: list[Tensor]  # [steps, width] for each stage of the encoder
-    foreground: Values  # [frames]
+    energy: Values  # [frames]: the sum over the bands
+    foreground: Values  # [frames]: the part of it that the background does not explain
     contrast: Values  # [frames]: the mean over the bands
     silent: Values  # [frames]: 1 where the background is digital silence
     activity: Values  # [frames, outputs]: probabilities, laid out as the frame head's
@@ -41,6 +43,12 @@ class Chunk(NamedTuple):
         samples, power, stages, *arrays = zip(*chunks, strict=True)
         stages = [torch.cat(stage) for stage in zip(*stages, strict=True)]
         return cls(np.concatenate(samples), torch.cat(power), stages, *map(np.concatenate, arrays))
+
+
+def span_means(values: Values, spans: Sequence[Span]) -> Values:
+    """The mean [spans, ...] of values [frames, ...] in each span."""
+    edges, frames = np.array(spans), np.arange(len(values))
+    return ((frames >= edges[:, :1]) & (frames < edges[:, 1:])) / np.diff(edges) @ values
 
 
 class Chunker:

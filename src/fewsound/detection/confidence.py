@@ -1,6 +1,8 @@
-"""From scores to log-odds, and from log-odds to confidence.
+"""From evidence to log-odds, and from log-odds to confidence.
 
-The constants are those of a logistic regression on the development tasks of benchmarks/detection.py, rounded.
+The log-odds of a short event are a sum of terms. Their constants are the rounded coefficients of one multinomial
+logistic regression on the candidate spans of all development tasks in benchmarks/detection.py. SCORE_OFFSET
+is 0.03 below its fitted value, which gave a higher F1 there.
 """
 
 import numpy as np
@@ -10,43 +12,62 @@ from fewsound.detection.head import Profiles
 
 Values = NDArray[np.floating]
 
-SLOPE = 13.0  # log-odds for a unit of score
-BASE_SCORE, SHARED_SCORE, USUAL_SHARE = 0.15, 0.5, 0.0
-EMBEDDED_ODDS = 6.0  # against a span that sound continues on both sides of
-SERIAL_FRAMES = (10, 25)  # sounds under the first length often come in quick series; from the second, the odds apply
-ACTIVITY_ODDS = 0.3  # for each unit of the frame head's log-odds
-LENGTH_ODDS = 0.4
-STATE_SLOPE, STATE_SHARE = 10.0, 0.5
+SLOPE = 13.6  # log-odds for a unit of a short class's score
+USUAL_SHARE, SHARED_SCORE, SCORE_OFFSET, UNMARKED_SCORE = 0.52, 1.37, -0.24, -0.11  # see `event_boundary`
+SHARING_CLASSES = (3, 10)  # the numbers of classes that the regression saw a trend between
+LOWEST_BOUNDARY = 0.12
+EMBEDDED_ODDS = 7.0  # against a span that sound continues on both sides of, such as a part of a sentence
+SERIAL_FRAMES = (10, 25)  # sounds under the first length often come in quick series; from the second, those odds apply
+ACTIVITY_ODDS = 0.36  # for each unit of the frame head's log-odds
+LENGTH_ODDS, MOST_DEVIATIONS = 0.06, 8  # for each squared deviation from a class's usual length, up to this many
+STATE_SHARE = 0.5  # of a lasting class's usual score, at which its odds are even
+STATE_ODDS = 5.0  # against a window with a score of zero
 QUIET_DB = (18, 35)  # how far below its class a sound may be: if the class is steady, and if it is not
-STEADY_DB = 10
+STEADY_DB = 10  # a steady class fluctuates less than this
+
+
+def event_boundary(usual_scores: Values, with_unmarked: bool) -> Values:
+    """The score at which each short class is as likely as no event, from the scores of its held-out examples.
+
+    A class whose examples vary has low held-out scores, and so gets a low boundary. What the classes have in common,
+    such as the voice or the room, is shared out among their scores. So with few classes an unknown sound of the same
+    source scores higher, and the boundary moves up: less so if the fit saw unmarked sound of that source.
+    """
+    shared = SHARED_SCORE / np.clip(len(usual_scores), *SHARING_CLASSES) + UNMARKED_SCORE * with_unmarked
+    return (USUAL_SHARE * usual_scores + shared + SCORE_OFFSET).clip(min=LOWEST_BOUNDARY)
+
+
+def state_boundary(usual_scores: Values) -> Values:
+    """As `event_boundary`, for lasting classes."""
+    return STATE_SHARE * usual_scores
 
 
 def score_odds(scores: Values, profiles: Profiles) -> Values:
-    """The log-odds of each short class [spans, classes] against no event.
-
-    What the classes have in common, such as the voice or the room, is shared out among their scores. So with few
-    classes, an unknown sound of the same source scores higher, and the boundary moves up.
-    """
-    boundary = BASE_SCORE + SHARED_SCORE / scores.shape[1] + USUAL_SHARE * profiles.usual_score.numpy()
-    return SLOPE * (scores - boundary)
+    """The log-odds of each short class [spans, classes] against no event."""
+    return SLOPE * (scores - profiles.boundary.numpy())
 
 
 def state_odds(scores: Values, profiles: Profiles) -> Values:
     """The log-odds of each lasting class [windows, classes] against none."""
-    return STATE_SLOPE * (scores / profiles.usual_score.numpy() - STATE_SHARE)
+    return STATE_ODDS * (scores / profiles.boundary.numpy() - 1)
 
 
 def length_odds(frames: Values, profiles: Profiles) -> Values:
-    """Log-odds [spans, classes] against spans that are much longer or shorter than a class's examples."""
+    """Log-odds [spans, classes] against spans that are longer or shorter than a class's examples."""
     deviations = np.abs(np.log(frames)[:, None] - profiles.log_frames.numpy()) / profiles.log_spread.numpy()
-    return -LENGTH_ODDS * (deviations - 1.5).clip(0, 4) ** 1.5
+    return -LENGTH_ODDS * np.minimum(deviations, MOST_DEVIATIONS) ** 2
 
 
-def context_odds(frames: Values, embedded: Values, activity: Values) -> Values:
-    """Log-odds [spans] from the share of a span's flanks that holds sound, and from the frame head's probability."""
-    weight = np.interp(np.log(frames), np.log(SERIAL_FRAMES), (0, EMBEDDED_ODDS))
-    activity = activity.clip(0.02, 0.98)
-    return ACTIVITY_ODDS * np.log(activity / (1 - activity)) - weight * np.sqrt(embedded)
+def embedded_odds(shares: Values, profiles: Profiles) -> Values:
+    """Log-odds [spans, classes] from the share of each span's flanks that holds sound."""
+    weights = np.interp(profiles.log_frames.numpy(), np.log(SERIAL_FRAMES), (0, EMBEDDED_ODDS))
+    return -np.sqrt(shares)[:, None] * weights
+
+
+def activity_odds(probabilities: Values) -> Values:
+    """Log-odds from the frame head's mean probability of a class in a span."""
+    probabilities = probabilities.clip(0.02, 0.98)
+    return ACTIVITY_ODDS * np.log(probabilities / (1 - probabilities))
 
 
 def level_odds(level_db: Values, profiles: Profiles) -> Values:

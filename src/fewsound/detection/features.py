@@ -35,7 +35,7 @@ def features_of(encoder: ProceduralEncoder | None, power: Tensor, background: Te
     """From mel power [stretches, frames, bands] and backgrounds [stretches, bands]. No encoder gives no stages."""
     return Features(
         stage_features(encoder, power, background) if encoder else [],
-        (power / background[:, None]).clamp_(1, 1e4).log10_(),
+        (power / background[:, None]).clamp_(1.0, 1e4).log10_(),
         (power - 2 * background[:, None]).relu_().sum(2),
     )
 

@@ -20,7 +20,7 @@ class Profiles(NamedTuple):
     pause: Tensor  # the most frames of quiet within one event
     level_db: Tensor  # the usual mean power of a frame
     fluctuation_db: Tensor  # from the quiet frames of an example to its loud ones
-    usual_score: Tensor  # of held-out examples, from the segment head
+    boundary: Tensor  # the segment head's score at which the class is as likely as no event
     recall: Tensor  # the share of held-out examples that were found; -1 if none could be held out
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fewsound.detection import confidence
-from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk
+from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk, span_means
 from fewsound.detection.confidence import Values
 from fewsound.detection.examples import (
     ABOVE_FLOOR_DB,
@@ -22,9 +22,11 @@ from fewsound.detection.examples import (
 from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, features_of, pooled
 from fewsound.detection.head import DetectorHead, Profiles
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.procedural.frames import SILENCE
+from fewsound.encoders.procedural.frames import SILENCE, stage_features
 from fewsound.heads.classifier import ClassifierHead
 from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
+
+BROAD_RISE = 2.5  # the mean ratio of the bands to their background, at which a chunk is not steady
 
 
 class Scorer(Protocol):
@@ -42,27 +44,39 @@ class Scorer(Protocol):
         """The log-odds [classes] of each lasting class against none."""
 
 
-def _features(encoder: ProceduralEncoder | None, raw: Sequence[RawChunk]) -> Features:
-    power, background = torch.stack([chunk.power for chunk in raw]), torch.stack([chunk.background for chunk in raw])
-    return features_of(encoder, power, background)
+def _count(profiles: Profiles | None) -> int:
+    return len(profiles.numbers) if profiles else 0
 
 
-def _chunk(raw: RawChunk, features: Features, row: int, activity: Values) -> Chunk:
+def _stacked(raw: Sequence[RawChunk]) -> tuple[Tensor, Tensor]:
+    return torch.stack([chunk.power for chunk in raw]), torch.stack([chunk.background for chunk in raw])
+
+
+def _inner(values: Tensor) -> Tensor:
+    """The steps of a chunk without its margins."""
+    margin = MARGIN * len(values) // (HOP + 2 * MARGIN)
+    return values[margin:-margin]
+
+
+def _chunk(raw: RawChunk, features: Features, row: int, stages: list[Tensor], activity: Values) -> Chunk:
     """One row of a batch, without its margins."""
-
-    def inner(values: Tensor) -> Tensor:
-        margin = MARGIN * len(values) // (HOP + 2 * MARGIN)
-        return values[margin:-margin]
-
+    power = _inner(raw.power)
     return Chunk(
         raw.samples,
-        inner(raw.power),
-        [inner(stage[row]) for stage in features.stages],
-        inner(features.foreground[row]).numpy(),
-        inner(features.contrast[row]).mean(1).numpy(),
+        power,
+        [_inner(stage) for stage in stages],
+        power.sum(1).numpy(),
+        _inner(features.foreground[row]).numpy(),
+        _inner(features.contrast[row]).mean(1).numpy(),
         np.full(HOP, float(raw.background.max() < 2 * SILENCE)),
         activity[MARGIN:-MARGIN],
     )
+
+
+def _stands_out(raw: RawChunk) -> bool:
+    """Whether anything in a chunk rises above its background: in a few bands, or in all together."""
+    ratios = smoothed((raw.power / raw.background).numpy())
+    return bool(ratios.mean(1).max() > BROAD_RISE or prominence_db(ratios).max() > ABOVE_FLOOR_DB)
 
 
 class HeadScorer:
@@ -71,20 +85,33 @@ class HeadScorer:
     def __init__(self, encoder: ProceduralEncoder, head: DetectorHead) -> None:
         self.encoder, self.head = encoder, head
         self.events, self.states = (group.profiles if group else None for group in (head.events, head.states))
+        frames, shape = HOP + 2 * MARGIN, encoder.network.shape
+        sizes = list(zip(shape.strides, shape.widths, strict=True))[1:]
+        self._no_stages = [torch.zeros(frames // stride, width) for stride, width in sizes]
+        self._no_activity = np.zeros((frames, FIRST_CLASS + _count(self.events)), np.float32)
 
     def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
-        features, chunks = _features(self.encoder, raw), []
+        """The encoder takes most of the time, so it skips steady background, unless that could be a state."""
+        power, background = _stacked(raw)
+        features, chunks = features_of(None, power, background), []
+        encoded = [row for row, chunk in enumerate(raw) if self.states or _stands_out(chunk)]
+        stages = stage_features(self.encoder, power[encoded], background[encoded]) if encoded else []
         for row, chunk in enumerate(raw):
-            # Row by row, because the rounding of a matrix product depends on the number of rows.
-            inputs = [values[row : row + 1] for values in features.frame_inputs()]
-            activity = self.head.frames(inputs)[0].sigmoid() if self.head.frames else chunk.power[:, :0]
-            chunks.append(_chunk(chunk, features, row, activity.numpy()))
+            own, activity = self._no_stages, self._no_activity
+            if row in encoded:
+                own = [stage[encoded.index(row)] for stage in stages]
+            if row in encoded and self.head.frames:
+                # Row by row, because the rounding of a matrix product depends on the number of rows.
+                single = Features([stage[None] for stage in own], *(part[row : row + 1] for part in features[1:]))
+                activity = self.head.frames(single.frame_inputs())[0].sigmoid().numpy()
+            chunks.append(_chunk(chunk, features, row, own, activity))
         return chunks
 
     def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
         assert self.head.events
         views = pooled(chunk.stages, torch.from_numpy(chunk.foreground), spans, EVENT_VIEWS)
-        return confidence.score_odds(self.head.events.segments.scores(views).numpy(), self.head.events.profiles)
+        odds = confidence.score_odds(self.head.events.segments.scores(views).numpy(), self.head.events.profiles)
+        return odds + confidence.activity_odds(span_means(chunk.activity[:, FIRST_CLASS:], spans))
 
     def state_odds(self, window: Chunk) -> Values:
         assert self.head.states
@@ -98,7 +125,7 @@ class ClassifierScorer:
     RANGE_DB, NEAR_FRAMES = 25, 30  # a frame is active if it is within this of the loudest frame that is this near
     RISE_DB = 8  # within three frames, at an onset
     SLOPE = 12.0  # log-odds for a unit of the in-distribution score
-    EVENT_SCORE, EVENT_LEEWAY = 0.5, 0.15  # a background makes a sound less like its class than clean clips are
+    EVENT_SCORE, EVENT_LEEWAY = 0.5, 0.25  # a background makes a sound less like its class than clean clips are
     STATE_SECONDS = 1.0  # a class that is loud for this long may be a lasting one
 
     def __init__(self, encoder: ProceduralEncoder, classifier: ClassifierHead) -> None:
@@ -118,14 +145,14 @@ class ClassifierScorer:
         )
 
     def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
-        features, chunks = _features(None, raw), []
+        features, chunks = features_of(None, *_stacked(raw)), []
         for row, chunk in enumerate(raw):
             level = 10 * np.log10(features.foreground[row].numpy() + SILENCE)
             prominent = prominence_db(smoothed((chunk.power / chunk.background).numpy())) > ABOVE_FLOOR_DB
-            activity = np.zeros((len(level), FIRST_CLASS + len(self.classifier.bias)))
+            activity = np.zeros((len(level), FIRST_CLASS + _count(self.events)))
             activity[:, ANY] = prominent & (level > running_max(level, self.NEAR_FRAMES) - self.RANGE_DB)
             activity[:-3, ONSET] = (level[3:] - level[:-3]).clip(0, 3 * self.RISE_DB) / (3 * self.RISE_DB)
-            chunks.append(_chunk(chunk, features, row, activity))
+            chunks.append(_chunk(chunk, features, row, [], activity))
         return chunks
 
     def _odds(self, chunk: Chunk, span: Span, profiles: Profiles | None, boundary: float) -> Values:

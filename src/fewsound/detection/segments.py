@@ -1,4 +1,4 @@
-"""Scoring a span as a whole: a ridge regression on its pooled features."""
+"""Scoring a span as a whole: a ridge regression on its pooled features, and its likeness to each class's mean."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fewsound.backend.fast_paths import gram, linear
 from fewsound.detection.features import Views
 
-PENALTY = 1.0
+PENALTY = 0.6
 
 
 class SegmentHead(NamedTuple):
@@ -31,12 +31,12 @@ class SegmentHead(NamedTuple):
 
 
 def fit_segment_head(
-    views: Sequence[Tensor], shares: Views, targets: Tensor, folds: Tensor
+    views: Sequence[Tensor], shares: Views, targets: Tensor, folds: Tensor, mean_share: float
 ) -> tuple[SegmentHead, Tensor]:
     """Fit `targets` [spans, classes]. Also return each span's scores from a fit without its fold, unless that is -1.
 
-    With A the inverse of the penalised kernel and c = A @ targets, the residuals of a held-out fold f are
-    solve(A[f, f], c[f]), so one inversion serves all folds.
+    `mean_share` of a score is the cosine to the class's mean, and the rest is the regression. The regression tells
+    classes apart, and the cosine rejects sounds that are unlike anything in the fit.
     """
     centre = torch.cat([view[targets.sum(1) == 0].mean(0) for view in views])
     scales = [
@@ -46,11 +46,35 @@ def fit_segment_head(
     head = SegmentHead(centre, torch.cat(scales), torch.empty(0))
     rows = head.directions(views)
     kernel = linear(rows, rows)
-    kernel.diagonal().add_(PENALTY)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
+    held_out = [folds == fold for fold in folds[folds >= 0].unique()]
+    regression, likeness = _regression(kernel, targets, held_out), _likeness(kernel, targets, held_out)
+    coefficients, scores = (torch.lerp(*pair, mean_share) for pair in zip(regression, likeness, strict=True))
+    return head._replace(weight=gram(coefficients, rows)), scores
+
+
+def _regression(kernel: Tensor, targets: Tensor, held_out: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The coefficient of each row for each class, and the held-out scores.
+
+    With A the inverse of the penalised kernel and c = A @ targets, the residuals of a held-out fold f are
+    solve(A[f, f], c[f]), so one inversion serves all folds.
+    """
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + PENALTY * torch.eye(len(kernel))))
     coefficients = inverse @ targets
     scores = targets - PENALTY * coefficients
-    for fold in folds[folds >= 0].unique():
-        held = (folds == fold).nonzero()[:, 0]
+    for held in held_out:
         scores[held] = targets[held] - torch.linalg.solve(inverse[held][:, held], coefficients[held])
-    return head._replace(weight=gram(coefficients, rows)), scores
+    return coefficients, scores
+
+
+def _likeness(kernel: Tensor, targets: Tensor, held_out: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """As `_regression`, for the cosine to each class's mean."""
+
+    def unit_means(members: Tensor) -> Tensor:
+        return members / (members * (kernel @ members)).sum(0).clamp_min(1e-8).sqrt()
+
+    members = (targets == 1).float()
+    coefficients = unit_means(members)
+    scores = kernel @ coefficients
+    for held in held_out:
+        scores[held] = kernel[held] @ unit_means(members * ~held[:, None])
+    return coefficients, scores

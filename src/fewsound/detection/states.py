@@ -1,7 +1,6 @@
 """Following lasting states through a series of chunks, with Page's cumulative sum test for each change."""
 
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,16 +16,11 @@ from fewsound.encoders.procedural.frames import SILENCE
 NO_STATE = -1
 MOST_ODDS = 3.0  # that one window contributes, so that a bang does not end a state
 BEGIN_ODDS, END_ODDS, SWITCH_ODDS = 3.5, 5.0, 10.0  # the evidence that each kind of change needs
-LOOK_BACK = 8 * HOP  # frames by which a change can be dated back
+LOOK_BACK = 7 * HOP  # frames by which a change can be dated back
 REFINE = 3 * HOP // 2  # frames on either side of that date in which the sound's largest change is sought
-FIRST_PIECE, PIECE = 2 * HOP, 10 * HOP  # frames that are reported at a time
-
-
-class Piece(NamedTuple):
-    """A stretch of a state, and whether it continues the last one."""
-
-    found: Found
-    continues: bool
+FIRST_PIECE, PIECE = HOP, 8 * HOP  # frames that are reported at a time
+REMEMBERED = 64  # windows of a state whose median gives the confidence of its next piece
+INAUDIBLE_ODDS = -20  # a window that is this far too quiet for every class is not scored
 
 
 def change_point(levels: Values) -> int:
@@ -43,23 +37,17 @@ class StateTracker:
         self._scorer, self._profiles = scorer, profiles
         self._window: deque[Chunk] = deque(maxlen=2)
         self._levels: deque[Values] = deque(maxlen=(LOOK_BACK + REFINE) // HOP + 3)
-        self._odds: list[tuple[int, Values]] = []  # the middle frame and log-odds of windows that are not yet reported
+        self._odds: deque[tuple[int, Values]] = deque(maxlen=REMEMBERED)  # the middle frame and log-odds of windows
         self._state, self._now = NO_STATE, 0
         self._began = self._reported = 0
         self._advantage = np.zeros(len(profiles.numbers) + 1)  # of each class, and last of none, over the state
-        self._since = np.zeros(len(self._advantage), int)
+        self._since = np.zeros(len(self._advantage), int)  # the frame at which each advantage began
 
-    @property
-    def settled(self) -> int:
-        """No state that is still open, or still to come, starts before this frame."""
-        return self._now - LOOK_BACK - REFINE if self._state == NO_STATE else self._began
-
-    def push(self, chunk: Chunk) -> list[Piece]:
+    def push(self, chunk: Chunk) -> list[Found]:
         self._window.append(chunk)
         self._levels.append((chunk.power + SILENCE).log10().numpy())
         self._now += HOP
         odds = self._window_odds()
-        self._odds = [entry for entry in self._odds if entry[0] > self._now - PIECE - 2 * LOOK_BACK]
         self._odds.append((self._now - HOP, odds))
         total = np.logaddexp.reduce(odds)
         evidence = np.append(np.clip(total, -MOST_ODDS, MOST_ODDS) + (odds - odds.max()).clip(min=-MOST_ODDS), 0)
@@ -74,7 +62,7 @@ class StateTracker:
         due = FIRST_PIECE if self._reported == self._began else PIECE
         return self._report(certain) if certain - self._reported >= due else []
 
-    def finish(self, frames: int) -> list[Piece]:
+    def finish(self, frames: int) -> list[Found]:
         """The rest of the open state, in a stream of this length."""
         if self._advantage[NO_STATE] > 0:
             return self._change(NO_STATE, int(self._since[NO_STATE]))
@@ -85,9 +73,9 @@ class StateTracker:
         odds = confidence.level_odds(
             10 * torch.log10(window.power.sum(1).mean() + SILENCE)[None].numpy(), self._profiles
         )
-        return odds[0] + self._scorer.state_odds(window) if odds.max() > -20 else odds[0]
+        return odds[0] + self._scorer.state_odds(window) if odds.max() > INAUDIBLE_ODDS else odds[0]
 
-    def _change(self, state: int, about: int) -> list[Piece]:
+    def _change(self, state: int, about: int) -> list[Found]:
         levels = np.concatenate(self._levels)
         offset = self._now - len(levels)
         first, last = max(offset, self._reported, about - REFINE), min(self._now, about + REFINE)
@@ -97,12 +85,12 @@ class StateTracker:
         self._reported, self._advantage = self._began, 0 * self._advantage
         return pieces
 
-    def _report(self, until: int) -> list[Piece]:
+    def _report(self, until: int) -> list[Found]:
         first = self._reported
         if self._state == NO_STATE or until <= first:
             return []
-        within = [odds for frame, odds in self._odds if first <= frame <= until]
+        within = [odds for frame, odds in self._odds if self._began <= frame <= until]
         within = within or [min(self._odds, key=lambda entry: abs(entry[0] - first))[1]]
         sure = confidence.confidences(np.median(within, 0))[self._state]
         self._reported = until
-        return [Piece(Found(first, until, self._state, float(sure)), continues=first > self._began)]
+        return [Found(first, until, self._state, float(sure))]
