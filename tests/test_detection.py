@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from fewsound import audio
 from fewsound.detection.detector import Detector, detect_blocks
-from fewsound.detection.events import Continuation
+from fewsound.detection.events import Continuation, Event
 from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example, runs, usable_examples
 from fewsound.detection.head import DetectorHead
+from fewsound.detection.proposals import loud_runs
 from fewsound.detection.training import fit_detector, undetectable_classes
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError
@@ -160,6 +161,35 @@ def test_the_events_before_a_damaged_end_come_before_the_error(model):
     assert starts(events) == PLANTED
 
 
+def test_any_listener_s_events_are_put_in_order_and_joined():
+    class Scripted:
+        def push(self, events):
+            return events
+
+        def finish(self):
+            return [Continuation(80, 100, "hum", 1.0)]
+
+    pushes = [[Event(5, 6, "tap", 0.9)], [Event(0, 20, "hum", 0.5)]]
+    for start in (20, 40, 60):
+        pushes += [[Event(start + 5, start + 6, "tap", 0.9)], [Continuation(start, start + 20, "hum", 1.0)]]
+    taps = [Event(start, start + 1, "tap", 0.9) for start in (5, 25, 45, 65)]
+    assert list(detect_blocks(Scripted(), pushes)) == [Event(0, 100, "hum", pytest.approx(0.9, abs=1e-3)), *taps]
+
+
+def test_a_sound_amid_continuous_sound_is_doubtful(model):
+    hit, others = (2, knock(KNOCKS["mid"], 60)), [(start, noise(0.5, 0.1, 3)) for start in (1.45, 2.35)]
+    (alone,) = model.detect(scene(4, hit))
+    amid = [event.confidence for event in model.detect(scene(4, hit, *others), threshold=0) if event.label == "mid"]
+    assert max(amid, default=0) < alone.confidence - 0.1
+
+
+def test_loud_runs_are_proposed_apart_and_joined():
+    energy = np.ones(300)
+    energy[100:120] = energy[140:160] = 100
+    assert dict(loud_runs(energy)) == {(99, 121): 22, (139, 161): 22, (99, 161): 44}
+    assert not list(loud_runs(np.ones(300)))
+
+
 def test_a_stored_head_gives_the_same_events(model):
     state = model.head.state_dict()
     detector = Detector(ENCODER, None, DetectorHead.from_state(state), model.classes, RATE)
@@ -177,6 +207,7 @@ def test_a_model_of_format_1_detects_with_its_classifier():
     assert starts(events) == [("low", 1), ("high", 4), ("mid", 10)]
 
 
+@pytest.mark.slow
 def test_one_call_is_learnt_from_a_partly_annotated_recording():
     calls = [(1.5 + 0.7 * n, chirp(3000 + 10 * n, 4500)) for n in range(14)]
     others = [(1.8 + 0.7 * n, chirp(2500, 1200 + 10 * n)) for n in range(14)]
@@ -189,15 +220,20 @@ def test_one_call_is_learnt_from_a_partly_annotated_recording():
     assert starts(model.detect(samples)) == [("call", start) for start, _ in calls]
 
 
+@pytest.mark.slow
 def test_syllables_of_30_ms_with_gaps_of_15_ms_are_told_apart():
+    """With short classes alone, the encoder skips the steady background around the song."""
     sweeps = {"up": (2000, 3500), "down": (5000, 3000)}
     model = Fitted({label: [chirp(low + 20 * n, high) for n in range(4)] for label, (low, high) in sweeps.items()})
     song = ["up", "up", "down", "up", "down", "down", "down", "up"]
-    events = model.detect(scene(3, *((1 + 0.045 * n, chirp(*sweeps[label])) for n, label in enumerate(song))))
+    samples = scene(6, *((1 + 0.045 * n, chirp(*sweeps[label])) for n, label in enumerate(song)))
+    events = model.detect(samples, threshold=0.3)  # close neighbours make a syllable less like its lone examples
+    assert events == list(detect_blocks(model.detector(threshold=0.3), np.split(samples, 60)))
     assert [event.label for event in events] == song
     assert [event.start for event in events] == pytest.approx(1 + 0.045 * np.arange(len(song)), abs=0.021)
 
 
+@pytest.mark.slow
 def test_the_trial_names_classes_that_cannot_be_detected_and_order_has_no_effect(model):
     assert undetectable_classes(model.head, model.classes) == {}
     clips = {label: [noise(1.2, 0.1, 10 * number + seed) for seed in range(4)] for number, label in enumerate("abc")}

@@ -86,7 +86,7 @@ class EventTracker:
         return confidence.confidences(odds, span_means(window.activity[:, FIRST_CLASS:], spans) > TOGETHER)
 
     def _choose(self, window: Chunk, spans: Sequence[Span], sounding_frames: Values) -> list[Found]:
-        """Greedy suppression of overlaps. A fragment, or two events in one span, yields to one that is about as sure."""
+        """Greedy suppression of overlaps. Of two spans that are about as sure, the one of a more usual length wins."""
         offset, confidences = self._now - len(window.activity), self._confidences(window, spans)
 
         def conflict(one: Found, other: Found) -> bool:
