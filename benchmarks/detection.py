@@ -19,6 +19,7 @@ from detection_sets import RATE, TASKS, Example, Recording, Sets, Trial
 from fewsound import SoundClassifier, audio
 from fewsound.detection.events import DEFAULT_THRESHOLD, Event
 from fewsound.evaluation.events import Comparison, EventScorer
+from fewsound.model.encoder_model import as_encoder_model
 
 CONFIDENCES = (0.1, 0.3, 0.5, 0.7, 0.9, 1.01)  # the edges of the table of hits by confidence
 
@@ -31,7 +32,7 @@ def trained(training: Sequence[Example] | Recording) -> SoundClassifier:
         data, model = Path(name, "data"), Path(name, "model")
         audio.write(data / "recording.wav", training.samples, RATE)
         (data / "recording.txt").write_text("".join(f"{e.start}\t{e.end}\t{e.label}\n" for e in training.events))
-        command = [Path(sys.executable).with_name("fewsound"), "train", data, "--out", model]
+        command = [str(Path(sys.executable).with_name("fewsound")), "train", str(data), "--out", str(model)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return SoundClassifier.load(model)
 
@@ -54,7 +55,7 @@ def score(trials: Iterable[Trial], threshold: float, classifier_only: bool) -> d
     for training, recordings in trials:
         model = trained(training)
         if classifier_only:
-            model.model_ = replace(model.model_, training_set=None)
+            model.model_ = replace(as_encoder_model(model.model_), training_set=None)
         for recording in recordings:
             events = scored(model.detect((recording.samples, RATE), threshold), recording)
             scorers[recording.condition].add(recording.events, events, len(recording.samples) / RATE)

@@ -222,7 +222,7 @@ class Sets:
         pairs = [pair for pair in (self.pick(sounds, 2) for _ in range(20)) if pair[0][1] != pair[1][1]]
         samples, events = 0.002 * self.background(BACKGROUNDS[self.part], (len(pairs) + 1) * 5 * RATE), []
         for number, pair in enumerate(pairs):
-            for (sound, label), delay in zip(pair, (0, self.rng.integers(len(pair[0][0]) // 2)), strict=True):
+            for (sound, label), delay in zip(pair, (0, int(self.rng.integers(len(pair[0][0]) // 2))), strict=True):
                 first = (5 * number + 1) * RATE + delay
                 samples[first : first + len(sound)] += 0.03 * sound / rms(sound)
                 events.append(Event(first / RATE, (first + len(sound)) / RATE, label, 1))

@@ -41,8 +41,8 @@ class Chunk(NamedTuple):
     @classmethod
     def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
         samples, power, stages, *arrays = zip(*chunks, strict=True)
-        stages = [torch.cat(stage) for stage in zip(*stages, strict=True)]
-        return cls(np.concatenate(samples), torch.cat(power), stages, *map(np.concatenate, arrays))
+        joined = [torch.cat(stage) for stage in zip(*stages, strict=True)]
+        return cls(np.concatenate(samples), torch.cat(power), joined, *map(np.concatenate, arrays))
 
 
 def span_means(values: Values, spans: Sequence[Span]) -> Values:
@@ -101,6 +101,7 @@ class Chunker:
         return [self._chunk(held[start : start + size], ended) for start in starts]
 
     def _chunk(self, samples: Samples, ended: bool) -> RawChunk:
+        """Frames before `first` and from `last` lie outside the stream. Each block joins the background once."""
         power = self._mel(torch.from_numpy(samples))
         first = max(0, MARGIN - self._position)
         last = int(np.clip(self.frames - self._position + MARGIN, 0, len(power))) if ended else len(power)

@@ -100,10 +100,10 @@ class Detector:
     def _reported(self, found: Iterable[Found], profiles: Profiles | None) -> Iterator[Event]:
         """Leaves out what is doubtful, is of the background class, or lies beyond the end of the sound."""
         seconds = self._input.samples / self._input.rate
-        for first, last, index, confidence in found:
+        for first, last, column, confidence in found:
             assert profiles
             start, end = (round(min(frame * self._frame_seconds, seconds), 3) for frame in (first, last))
-            event = Event(start, end, self._classes[int(profiles.numbers[index])], round(confidence, 4))
+            event = Event(start, end, self._classes[int(profiles.numbers[column])], round(confidence, 4))
             if start < end and event.confidence >= self.threshold and not is_background(event.label):
                 yield event
 

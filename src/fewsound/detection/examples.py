@@ -32,7 +32,9 @@ SMEAR, TAIL = 1, 20  # frames by which the analysis window spreads a sound, and 
 RANGE_DB = 30  # a sound lasts while it is within this of its peak
 ABOVE_FLOOR_DB, PEAK_DB = 8, 15  # over a noise floor: every frame of a sound, and its peak
 STEADY_DB, STEADY_FRAMES = 6, 95  # a clip of this length that varies less was cut from a lasting sound
-LONG_CLIP = 2000  # frames; sounds in so long a clip are events only if they hold most of its energy
+LONG_CLIP, EVENT_ENERGY = 2000, 0.7  # in a clip of more frames, sounds are events only with this share of its energy
+FLOOR_QUANTILE, FLOOR_BIAS = 0.2, 1.4  # the noise floor is this quantile of each band, times this
+FLOOR_FRAMES, FLOOR_SHARE = 25, 0.25  # the quiet that shows a floor: in a clip, and around an annotated event
 FADE = 32  # samples at each end of a clip, so that its cut makes no click
 MOST_EXAMPLES = 24  # of one class, and of unmarked stretches
 MARGIN_ROW, SOUND_ROW, EVENT_HEADER, STATE_HEADER = range(4)
@@ -75,9 +77,8 @@ class Excerpt:
 
 def smoothed(power: Power) -> Power:
     """The mean of each five frames and three bands."""
-    return nn.functional.avg_pool2d(torch.from_numpy(power)[None], (5, 3), 1, (2, 1), count_include_pad=False)[
-        0
-    ].numpy()
+    means = nn.functional.avg_pool2d(torch.from_numpy(power)[None], (5, 3), 1, (2, 1), count_include_pad=False)
+    return means[0].numpy()
 
 
 def running_max(values: NDArray[np.floating], reach: int) -> NDArray[np.floating]:
@@ -117,13 +118,13 @@ def make_example(
     padded = mel_power(encoder, np.pad(faded, SMEAR * encoder.mel.options.shift)).numpy()
     power = padded[SMEAR:-SMEAR]
     smooth = smoothed(power) + SILENCE
-    floor = 1.4 * np.quantile(smooth[:: 1 + len(smooth) // 500], 0.2, axis=0).astype(np.float32)
+    floor = FLOOR_BIAS * np.quantile(smooth[:: 1 + len(smooth) // 500], FLOOR_QUANTILE, axis=0).astype(np.float32)
     if span is not None:
         first = min(max(0, round(span[0] / encoder.frame_seconds)), len(power) - 1)
         last = min(max(first + 1, round(span[1] / encoder.frame_seconds)), len(power))
         if last - first > LONGEST_EVENT:
             return _packed(_windows(power, first, last))
-        known = len(power) - (last - first) >= 0.25 * len(power)
+        known = len(power) - (last - first) >= FLOOR_SHARE * len(power)
         return _packed(
             [Excerpt(padded[first : last + 2 * SMEAR], floor * known, SMEAR, SMEAR + last - first, lasting=False)]
         )
@@ -146,7 +147,8 @@ def _sounds_over_floor(power: Power, smooth: Power, floor: Power) -> list[Span]:
     """Where sounds stand out from a noise floor. There are none if the clip is all sound and shows no floor."""
     prominence, excess = prominence_db(smooth / floor), (power * (smooth > 3 * floor)).sum(1)
     active = (prominence > ABOVE_FLOOR_DB) & (excess > excess.max() * 10 ** (-RANGE_DB / 10))
-    if (prominence <= ABOVE_FLOOR_DB).sum() < 25 or (len(power) > LONG_CLIP and excess.sum() < 0.7 * power.sum()):
+    mostly_floor = len(power) > LONG_CLIP and excess.sum() < EVENT_ENERGY * power.sum()
+    if (prominence <= ABOVE_FLOOR_DB).sum() < FLOOR_FRAMES or mostly_floor:
         return []
     spans = []
     for first, last in runs(active, LONGEST_PAUSE):

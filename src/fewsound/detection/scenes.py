@@ -1,4 +1,8 @@
-"""Training scenes, mixed as mel power from the examples, generated backgrounds and generated foreign sounds."""
+"""Training scenes, mixed as mel power from the examples, generated backgrounds and generated foreign sounds.
+
+The numbers within the methods are the chances and ranges of random variation. Lengths are in frames of 10 ms, and the
+arguments of `gain` are decibels.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -28,11 +28,11 @@ LEAST_CONFIDENCE = 0.05  # of an event that is reported at any threshold
 
 
 class Found(NamedTuple):
-    """An event in frames `first` to `last` of the stream. `index` counts among the profiles' classes."""
+    """An event in frames `first` to `last` of the stream. `column` counts among the profiles' classes."""
 
     first: int
     last: int
-    index: int
+    column: int
     confidence: float
 
 
@@ -93,18 +93,20 @@ class EventTracker:
             first, last = max(one.first, other.first), min(one.last, other.last)
             if last - first <= MOST_OVERLAP * min(one.last - one.first, other.last - other.first):
                 return False
-            if one.index == other.index:
+            if one.column == other.column:
                 return True
             shared = window.activity[first - offset : last - offset, FIRST_CLASS:]
-            return bool(min(shared[:, index].sum() for index in (one.index, other.index)) < BOTH_HEARD * len(shared))
+            return bool(
+                min(shared[:, column].sum() for column in (one.column, other.column)) < BOTH_HEARD * len(shared)
+            )
 
-        rows, indices = np.nonzero(confidences > LEAST_CONFIDENCE)
-        mismatch = np.abs(np.log(sounding_frames[rows] / self._usual_frames[indices]))
-        order = np.argsort(-confidences[rows, indices] * np.exp(-MISMATCH * mismatch), kind="stable")
+        rows, columns = np.nonzero(confidences > LEAST_CONFIDENCE)
+        mismatch = np.abs(np.log(sounding_frames[rows] / self._usual_frames[columns]))
+        order = np.argsort(-confidences[rows, columns] * np.exp(-MISMATCH * mismatch), kind="stable")
         # A doubtful fragment that is already decided must not hide the whole event, which ends later.
         sure, chosen = [event for event in self._recent if event.confidence >= DEFAULT_THRESHOLD], list[Found]()
-        for row, index in zip(rows[order].tolist(), indices[order].tolist(), strict=True):
-            event = Found(offset + spans[row][0], offset + spans[row][1], index, float(confidences[row, index]))
+        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            event = Found(offset + spans[row][0], offset + spans[row][1], column, float(confidences[row, column]))
             earlier = sure if event.confidence >= DEFAULT_THRESHOLD else self._recent
             touching = [other for other in chosen + earlier if other.first < event.last and event.first < other.last]
             if not any(conflict(event, other) for other in touching):
