@@ -125,10 +125,29 @@ def test_too_little_normal_sound_is_refused():
         fitted([hum(0)] * 3, clips=[replace(clip, digest="same") for clip in named(["ok"] * 3)])
 
 
-def test_separate_hits_are_not_continuous():
-    assert not fitted(
-        [hum(seed) * np.exp(-np.arange(RATE, dtype="f") / 800) for seed in range(3)]
-    ).profile.is_continuous
+def knock(seed, pitch=400):
+    return hum(seed, 0.5, pitch) * np.exp(-np.arange(RATE // 2, dtype="f") / 400)
+
+
+def knocking(seed, pitches):
+    """A knock about every 1.3 s, in faint noise."""
+    rng = np.random.default_rng(seed)
+    sound = np.concatenate([np.pad(knock(rng, pitch), (rng.integers(11000, 15000), 0)) for pitch in pitches])
+    return (sound + 1e-4 * rng.normal(size=len(sound))).astype(np.float32)
+
+
+def test_a_model_of_cut_hits_judges_clips_and_refuses_streams():
+    fit = fitted([knock(seed) for seed in range(8)])
+    assert judged(fit, knock(100)).novelty <= fit.head.threshold < judged(fit, knock(100, 550)).novelty
+    with pytest.raises(FewsoundError, match=r"separate short sounds.*use classify"):
+        detected(fit, knocking(0, [400] * 3))
+
+
+@pytest.mark.slow
+def test_a_recording_of_hits_teaches_their_pauses_too():
+    fit = fitted([knocking(0, [400] * 45)])
+    (event,) = detected(fit, knocking(1, [400] * 10 + [550] * 3 + [400] * 5))
+    assert (event.start, event.end) == pytest.approx((13.5, 17), abs=1.5)
 
 
 def test_one_long_recording_is_enough_and_a_fault_in_it_is_placed():
@@ -160,12 +179,27 @@ def test_a_lasting_fault_is_reported_while_it_lasts_in_abutting_pieces():
     assert detector.finish() == []
 
 
+def test_a_stream_takes_integers_and_channels_and_survives_a_bad_block():
+    integers = (whine(hum(200, 1.5)) * 32768).astype(np.int16)
+    detector = AnomalyDetector(ENCODER, machine().head, machine().profile, RATE)
+    for block in ([np.nan], np.zeros(9, np.uint8), "sound"):
+        with pytest.raises(FewsoundError):
+            detector.push(block)
+    events = detector.push(np.stack([integers] * 2, 1)) + detector.finish()
+    assert events and events == detected(machine(), integers / 32768)
+    with pytest.raises(FewsoundError, match="stream is finished"):
+        detector.push(integers)
+    with pytest.raises(FewsoundError, match="rate of 16 Hz"):
+        detected(machine(), integers, rate=16)
+
+
 def test_short_streams_and_extreme_thresholds():
     assert [(event.start, event.end) for event in detected(machine(), whine(hum(200, 0.5)))] == [(0, 0.5)]
     assert detected(machine(), whine(hum(200, 2)), threshold=1) == []
     assert [(event.start, event.end) for event in detected(machine(), hum(200, 2), threshold=0)] == [(0, 2)]
-    with pytest.raises(FewsoundError, match="from 0 to 1"):
-        detected(machine(), hum(200), threshold=97)
+    for threshold in (97, np.nan, "0.9"):
+        with pytest.raises(FewsoundError, match="from 0 to 1"):
+            detected(machine(), hum(200), threshold=threshold)
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from fewsound.detection.events import Continuation, Event
 from fewsound.detection.normal import NormalProfile
 from fewsound.detection.stream_input import StreamInput, checked_threshold
 from fewsound.encoders.base import Encoder
+from fewsound.errors import FewsoundError
 from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 
 HOPS = 4  # windows begin this often in the length of one
@@ -130,6 +131,12 @@ class AnomalyDetector:
     def __init__(
         self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None = None
     ) -> None:
+        if not profile.is_continuous:
+            raise FewsoundError(
+                "this model learned from clips of separate short sounds, so every pause in a recording would raise "
+                "an alarm. Cut out each sound and use classify, or train on a minute or more of normal running, "
+                "pauses included"
+            )
         self._input, self._scorer = StreamInput(rate), _Scorer(encoder, head, profile, rate, threshold)
         self._blocks: list[audio.Samples] = []  # the sound from `_kept` on
         self._kept = self._next = 0  # in samples; `_next` is the start of the next window

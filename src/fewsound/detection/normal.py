@@ -63,9 +63,10 @@ class NormalProfile(nn.Module):
 
     @property
     def is_continuous(self) -> bool:
-        """True if normal sound fills its clips, as a running machine does, and False for separate hits or calls.
+        """True if the examples are windows of long recordings, or clips that their sound fills, as a machine's does.
 
-        Only continuous sound can be watched by an `AnomalyDetector`: the pauses between hits would be abnormal.
+        False for clips of separate hits or calls. An `AnomalyDetector` refuses those, since they do not show what the
+        pauses between the hits sound like.
         """
         return bool(self.continuous)
 
@@ -161,11 +162,10 @@ def fit_normal(
     head, held_out, odd = fit_one_class(stacked, units % min(MOST_FOLDS, MOST_HELD_OUT_WORK // len(units)), blocks)
 
     profile, seconds = NormalProfile(), torch.tensor([example.seconds for example in examples])[~odd]
-    spans = stacked.statistics.span_seconds[~odd]
-    profile.window_seconds = seconds.median()
-    profile.continuous = (
-        (spans.median() >= CONTINUOUS_SECONDS) & ((spans / seconds).median() >= CONTINUOUS_SHARE)
-    ).float()
+    profile.window_seconds, spans = seconds.median(), stacked.statistics.span_seconds[~odd]
+    windowed = torch.tensor([example.start is not None for example in examples])[~odd].float().mean() > 0.5
+    filled = (spans.median() >= CONTINUOUS_SECONDS) & ((spans / seconds).median() >= CONTINUOUS_SHARE)
+    profile.continuous = (windowed | filled).float()
     bands = torch.stack([example.bands.float() for example in examples])[~odd]
     profile.level_mean, profile.level_spread = normal_levels(bands, head.uses_level)
     false_alarms = _false_alarms(held_out > head.threshold, len(units.unique()))

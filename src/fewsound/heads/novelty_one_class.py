@@ -16,7 +16,7 @@ from fewsound.encoders.embedding import Block, Embedding
 from fewsound.heads.novelty import LOGISTIC_SLOPE, ClassMatch, NoveltyHead
 from fewsound.heads.novelty_parts import fit_distance
 
-THRESHOLD = 0.97
+THRESHOLD = 0.975
 FINE_SHARE = 0.75
 FEWEST = 3  # examples
 SMALLEST_SPREAD = 0.05  # of the log distance
@@ -27,7 +27,7 @@ ODD_CHANCE = 0.2  # that one of a set of normal examples passes the test of sign
 ODD_RATIO, ODD_DB = 1.5, 8.0  # it must also be this many times as distant as the rest, or this far off in level
 # In units of the examples' distance from their mean: how distant an odd example is at least, and the lowest
 # threshold once one has been left out. Rare states of normal running stand out too, but seldom by this much.
-ODD_RADII, THRESHOLD_RADII = 1.4, 1.1
+ODD_RADII, THRESHOLD_RADII = 1.6, 1.45
 
 STEADY_DB = 3.5  # the level is used if held-out examples are this close to the others, as a root mean square
 LEVEL_FLOOR_DB = 1.0  # added in quadrature to that spread
