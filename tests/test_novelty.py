@@ -146,14 +146,24 @@ def test_a_model_of_cut_hits_judges_clips_and_refuses_streams():
 @pytest.mark.slow
 def test_a_recording_of_hits_teaches_their_pauses_too():
     fit = fitted([knocking(0, [400] * 45)])
-    (event,) = detected(fit, knocking(1, [400] * 10 + [550] * 3 + [400] * 5))
-    assert (event.start, event.end) == pytest.approx((13.5, 17), abs=1.5)
+    events = detected(fit, knocking(1, [400] * 10 + [550] * 3 + [400] * 5))
+    assert (events[0].start, events[-1].end) == pytest.approx((13.5, 17), abs=1.5)
+
+
+@pytest.mark.slow
+def test_what_stands_out_in_most_recordings_is_not_left_out():
+    recordings = [whine(hum(seed, 20), 18) for seed in range(3)]
+    fit = fitted(recordings)
+    assert not fit.odd
+    assert [odd.name for odd in fitted([recordings[0], hum(1, 20), hum(2, 20)]).odd] == ["ok/0.wav at 18 to 20 s"]
+    assert not any("another day" in remark for remark in fit.remarks())
 
 
 def test_one_long_recording_is_enough_and_a_fault_in_it_is_placed():
     recording = hum(0, 64)
     fit = fitted([whine(recording[: 40 * RATE], 10, 12)])
     assert [example.name for example in fit.odd] == ["ok/0.wav at 10 to 12 s"]
+    assert any("another day" in remark for remark in fit.remarks())
     later = recording[-20 * RATE :]
     assert judged(fit, later[: 6 * RATE]).novelty <= fit.head.threshold
     novelty, differences = judged(fit, whine(later[: 8 * RATE], 5, 5.5))

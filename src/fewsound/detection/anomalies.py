@@ -24,7 +24,7 @@ from fewsound.errors import FewsoundError
 from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 
 HOPS = 4  # windows begin this often in the length of one
-EVIDENCE, RECOVERY = 4.0, 3.0  # log odds times window lengths: the sum that raises an alarm, and the fall that ends it
+EVIDENCE, RECOVERY = 1.5, 3.0  # log odds times window lengths: the sum that raises an alarm, and the fall that ends it
 FIRST_SECONDS, LATER_SECONDS = 3.0, 10.0  # a lasting alarm is reported after this long, and then at this interval
 WHOLE_WINDOWS = 2  # a clip up to this many windows long is scored in one piece
 

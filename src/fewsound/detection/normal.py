@@ -105,6 +105,7 @@ class NormalFit:
     profile: NormalProfile
     false_alarms: FalseAlarms
     odd: Sequence[Example]
+    recordings: int  # different clips, however long
 
     def warnings(self) -> Iterator[str]:
         """A sentence for each clip that is odd, or has odd windows."""
@@ -123,6 +124,11 @@ class NormalFit:
             f"Expect false alarms on {rate.value:.0f}% of normal clips of about {seconds:.2g} s (95% interval "
             f"{rate.low:.0f} to {rate.high:.0f}%): {rate.alarms} of {rate.examples} held-out examples raised one"
         )
+        if self.recordings < FEWEST:
+            yield (
+                "That holds only for sound recorded as this was: another day or load may raise alarms all the time. "
+                f"Train on at least {FEWEST} recordings from different occasions to allow for that"
+            )
         if self.head.uses_level:
             yield (
                 f"The level is steady, so a change of more than {self.head.level_tolerance_db:.0f} dB raises an alarm: "
@@ -159,7 +165,11 @@ def fit_normal(
         )
     examples = [examples[n] for n in np.linspace(0, len(examples) - 1, min(len(examples), MOST_EXAMPLES)).astype(int)]
     units, stacked = _units(examples, clips), Embedding.stack([example.embedding for example in examples])
-    head, held_out, odd = fit_one_class(stacked, units % min(MOST_FOLDS, MOST_HELD_OUT_WORK // len(units)), blocks)
+    folds = units % min(MOST_FOLDS, MOST_HELD_OUT_WORK // len(units))
+    head, held_out, odd = fit_one_class(stacked, folds, blocks)
+    if len({examples[n].clip for n in odd.nonzero()[:, 0].tolist()}) > max(1, len(distinct) / 2):
+        # What stands out in most of the recordings, such as starting and stopping, is part of normal running.
+        head, held_out, odd = fit_one_class(stacked, folds, blocks, screen=False)
 
     profile, seconds = NormalProfile(), torch.tensor([example.seconds for example in examples])[~odd]
     profile.window_seconds, spans = seconds.median(), stacked.statistics.span_seconds[~odd]
@@ -169,7 +179,7 @@ def fit_normal(
     bands = torch.stack([example.bands.float() for example in examples])[~odd]
     profile.level_mean, profile.level_spread = normal_levels(bands, head.uses_level)
     false_alarms = _false_alarms(held_out > head.threshold, len(units.unique()))
-    return NormalFit(head, profile, false_alarms, [examples[n] for n in odd.nonzero()[:, 0].tolist()])
+    return NormalFit(head, profile, false_alarms, [examples[n] for n in odd.nonzero()[:, 0].tolist()], len(distinct))
 
 
 def _examples(clip: Clip, embedding: Embedding, summary: ClipSummary, few_clips: bool) -> list[Example]:

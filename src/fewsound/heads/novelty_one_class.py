@@ -41,8 +41,11 @@ class OneClassFit(NamedTuple):
     odd: Tensor
 
 
-def fit_one_class(examples: Embedding, folds: Tensor, blocks: Sequence[Block]) -> OneClassFit:
-    """Fit on at least FEWEST embeddings [examples]. Outside any one of their `folds`, two must remain."""
+def fit_one_class(examples: Embedding, folds: Tensor, blocks: Sequence[Block], screen: bool = True) -> OneClassFit:
+    """Fit on at least FEWEST embeddings [examples]. Outside any one of their `folds`, two must remain.
+
+    Without `screen`, no example is left out as odd.
+    """
     levels, kept = examples.statistics.level_db, torch.ones(len(examples), dtype=torch.bool)
     scores = _held_out_scores(examples.values, folds, kept, blocks)
     distant = _outliers(scores, math.log(ODD_RATIO))
@@ -50,7 +53,7 @@ def fit_one_class(examples: Embedding, folds: Tensor, blocks: Sequence[Block]) -
     off_level = _outliers((levels - levels.median()).abs(), ODD_DB)
     off_level &= _level_spread(levels, folds, ~(distant | off_level)) <= STEADY_DB
     odd = distant | off_level
-    if odd.any() and all((~odd & (folds != fold)).sum() >= 2 for fold in folds.unique()):
+    if screen and odd.any() and all((~odd & (folds != fold)).sum() >= 2 for fold in folds.unique()):
         # An odd example shrinks the scale in all folds but its own, so the rest of that fold can seem odd too.
         scores = _held_out_scores(examples.values, folds, ~odd, blocks)
         kept = ~(off_level | (distant & _outliers(scores, math.log(ODD_RATIO))))
