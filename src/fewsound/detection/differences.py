@@ -96,8 +96,9 @@ def find_differences(
                 start = float(beyond[0]) * FRAME_SECONDS
                 end = min(seconds, float(beyond[-1] * FBANK.shift + FBANK.length) / FBANK.sample_frequency)
             decibels = changes[extreme if brief > lasting else MEAN, low:high]
-            change = sign * float((sign * decibels).max())
-            difference = Difference(_edge_hz(low), _edge_hz(high), offset + start, offset + end, change)
+            change = round(sign * float((sign * decibels).max()), 1)
+            start, end = round(offset + start, 3), round(offset + end, 3)
+            difference = Difference(_edge_hz(low), _edge_hz(high), start, end, change)
             found.append((float(deviations[:, low:high].max()), difference))
     found.sort(key=lambda item: -item[0])
     return tuple(difference for rank, (size, difference) in enumerate(found[:MOST]) if size > CLEAR or not rank)
