@@ -71,7 +71,8 @@ class Verdict:
         if not diagnosis.stored_model and self._groups_cross_folds():
             yield "Some groups have clips of one class in several folds, so the error may be too low."
         elif groups == clips:
-            yield "No groups were given: if some clips share a recording session, the result may be too optimistic."
+            yield "No groups were given, and clips of one recording session are not always recognised by their sound."
+            yield "If there are such clips, the result may be too optimistic."
 
     def _groups_cross_folds(self) -> bool:
         clips = self.diagnosis.clips
