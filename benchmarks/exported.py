@@ -34,7 +34,7 @@ def main(folder: str, onnx_file: str) -> None:
     model, session = EncoderModel.load(Path(folder)), onnxruntime.InferenceSession(onnx_file, options)
     rate = model.encoder.rate
     print("seconds", "torch ms", "onnxruntime ms", "largest difference", sep="\t")
-    for seconds in (0.1, 1, 5, 30):
+    for seconds in (0.1, 1, 5):
         samples = np.random.default_rng(0).normal(0, 0.1, round(seconds * rate)).astype(np.float32)
         in_torch = partial(model.answer, samples, rate)
         exported = partial(session.run, None, {"waveform": samples[None]})

@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import KNOCKS, RATE, ROOT, knock, knock_corpus, save
+from helpers import KNOCKS, RATE, ROOT, knock, knock_corpus, save, tone
 
 
 @pytest.mark.slow
@@ -32,8 +32,8 @@ def test_the_readme_walk_through_runs_from_a_wheel(tmp_path):
     script = f'fewsound() {{ {program} "$@"; }}\n' + re.sub("(?m)^pip install.*", "", shell)
     environment = os.environ | {"PYTHONPATH": str(site)}
 
-    def run(*command):
-        done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+    def run(*command, stdin=None):
+        done = subprocess.run(command, stdin=stdin, cwd=home, env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
 
@@ -44,6 +44,20 @@ def test_the_readme_walk_through_runs_from_a_wheel(tmp_path):
     printed = run(sys.executable, "-c", f"{python}\nimport fewsound; print(fewsound.__file__)")
     assert "mid" in printed
     assert str(site) in printed
+
+    with save(home / "long.raw", np.pad(knock(KNOCKS["high"], 41), 5 * RATE), subtype="PCM_16").open("rb") as raw:
+        printed = run(sys.executable, ROOT / "examples/listen.py", "model.onnx", stdin=raw)
+    assert re.fullmatch(r"[45]\.\d+\t5\.\d+\thigh\t.*\n", printed)
+
+    for take in range(6):
+        save(home / f"added/top/{take}.wav", knock(2600, take))
+        save(home / f"running/normal/{take}.wav", tone(200, 1, seed=take))
+    save(home / "top.wav", knock(2600, 9))
+    save(home / "fault.wav", np.concatenate([tone(200, 3, seed=9), tone(200, 3, seed=10) + tone(1700, 3)]))
+    commands = ["update model added", "classify model top.wav", "train running --out alarm", "detect alarm fault.wav"]
+    printed = run("bash", "-e", "-c", "\n".join(f"{program} {words}" for words in commands))
+    assert "top.wav\ttop\t" in printed
+    assert re.search(r"(?m)^[23]\.\d+\t6\.0+\tunknown", printed)
 
 
 FAKE_PYTHON = """#!/bin/sh

@@ -1,18 +1,26 @@
-"""Export of a cnn, with its front end, to one ONNX file."""
+"""Export of a cnn, with its front end, to one ONNX file. docs/onnx.md lists its outputs and metadata."""
 
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from fewsound.audio.offset import NEGLIGIBLE
+from fewsound.detection.anomalies import EVIDENCE, HOPS, RECOVERY
+from fewsound.detection.events import DEFAULT_THRESHOLD
 from fewsound.errors import FewsoundError
 from fewsound.files import replacing
 from fewsound.model.encoder_model import EncoderModel
+from fewsound.model.onnx_detection import DetectionGraph
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 OPSET = 18
 
@@ -30,17 +38,24 @@ def without_offsets(waveforms: Tensor) -> Tensor:
     return centred.where(offsets.abs() > NEGLIGIBLE * centred.abs().amax(1, keepdim=True), waveforms)
 
 
-class Graph(torch.nn.Module):
-    """From waveforms [clips, samples] to class probabilities."""
+class ClipGraph(torch.nn.Module):
+    """From waveforms [clips, samples] to the tensors that `outputs` names."""
 
     def __init__(self, model: EncoderModel) -> None:
         super().__init__()
-        self.encoder, self.classifier = model.encoder, model.classifier
+        self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty
         self.remove_offset = model.encoder.description()["embedding"]["remove_offset"]
+        self.outputs = ["probabilities", "novelty", "novelty_log_odds"][
+            : 3 if self.novelty else 2 if self.classifier else 1
+        ]
 
-    def forward(self, waveforms: torch.Tensor) -> torch.Tensor:
-        waveforms = without_offsets(waveforms) if self.remove_offset else waveforms
-        return self.classifier(self.encoder(waveforms)).softmax(1)
+    def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
+        embeddings = self.encoder(without_offsets(waveforms) if self.remove_offset else waveforms)
+        probabilities = self.classifier(embeddings).softmax(1) if self.classifier else torch.ones_like(waveforms[:, :1])
+        if self.novelty:
+            log_odds = self.novelty.log_odds(embeddings)
+            return probabilities, log_odds.sigmoid(), log_odds
+        return (probabilities, self.classifier.novelty(embeddings)) if self.classifier else (probabilities,)
 
 
 def export_onnx(model: EncoderModel, path: Path) -> None:
@@ -48,20 +63,44 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
         raise FewsoundError(
             'ONNX export needs more: pip install "CLONE[export]", or for path.sh, utils/install.sh export'
         )
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    from onnx.helper import set_model_props
+
+    from fewsound.model.onnx_branch import add_branch
+
+    clips, rate = ClipGraph(model), model.encoder.rate
+    proto = _traced(clips, torch.zeros(2, rate), clips.outputs, dynamic_shapes=({0: "batch", 1: "samples"},))
+    metadata: dict[str, Any] = {"labels": json.dumps(list(model.classes)), "sample_rate": rate}
+    metadata |= {"novelty_threshold": model.novelty_threshold()} if "novelty" in clips.outputs else {}
+    if model.normal and model.normal.is_continuous:
+        hop = max(1, round(float(model.normal.window_seconds) * rate / HOPS))
+        metadata |= {"detection": "alarm", "window_samples": HOPS * hop, "hop_samples": hop}
+        metadata |= {"alarm_evidence": EVIDENCE * HOPS, "alarm_recovery": RECOVERY * HOPS}
+    elif model.detector:
+        windows = DetectionGraph(model.encoder, model.detector, model.classes)
+        add_branch(proto, _traced(windows, torch.zeros(1, windows.window), windows.OUTPUTS))
+        metadata |= {"detection": "events", "window_samples": windows.window, "hop_samples": windows.hop}
+        metadata |= {"lag_samples": windows.lag, "detection_threshold": DEFAULT_THRESHOLD}
+    elif model.classifier:
+        metadata |= {"detection": "clips", "window_samples": rate, "hop_samples": rate}
+    set_model_props(proto, {key: str(value) for key, value in metadata.items()})
+    with replacing(path) as temporary:
+        temporary.write_bytes(proto.SerializeToString())
+
+
+def _traced(graph: torch.nn.Module, waveforms: Tensor, outputs: Sequence[str], **options: Any) -> "ModelProto":
+    for name in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Graph(model).eval(),
-            (torch.zeros(2, model.encoder.rate),),
+            graph.eval(),
+            (waveforms,),
             input_names=["waveform"],
-            output_names=["probabilities"],
-            dynamic_shapes=({0: "batch", 1: "samples"},),
+            output_names=list(outputs),
             opset_version=OPSET,
             verbose=False,
+            **options,
         )
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # tracebacks, with the paths of this machine
-    program.model.metadata_props.update(labels=json.dumps(list(model.classes)), sample_rate=str(model.encoder.rate))
-    with replacing(path) as temporary:
-        temporary.write_bytes(program.model_proto.SerializeToString())
+    return program.model_proto
