@@ -111,6 +111,7 @@ def test_nothing_is_written_over_or_from_bad_clips(command, clips, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 def test_evaluate_and_the_recipe_write_the_same_report(command, clips, tmp_path):
     (clips / "low").rename(clips / "<b>&low")
     save(clips / "mid" / '"><i>.wav', knock(KNOCKS["high"], 9))
@@ -125,6 +126,7 @@ def test_evaluate_and_the_recipe_write_the_same_report(command, clips, tmp_path)
     assert not re.search('<i>|<b>&low|src="(?!data:)', mine)
 
 
+@pytest.mark.slow
 def test_onnxruntime_alone_gives_the_same_probabilities(command, clips, tmp_path):
     command("train", clips, "--out", tmp_path / "model")
     command("export", tmp_path / "model", "--onnx", tmp_path / "out" / "model.onnx")
