@@ -126,6 +126,8 @@ class ClassifierScorer:
     RISE_DB = 8  # within three frames, at an onset
     SLOPE = 12.0  # log-odds for a unit of the in-distribution score
     EVENT_SCORE, EVENT_LEEWAY = 0.5, 0.25  # a background makes a sound less like its class than clean clips are
+    MOST_SPANS, ALIKE_IOU = 12, 0.6  # that are embedded after a chunk, and the overlap at which one stands for another
+    FOREGROUND_SHARE = 0.7  # of a span's energy that the background must leave unexplained
     STATE_SECONDS = 1.0  # a class that is loud for this long may be a lasting one
 
     def __init__(self, encoder: ProceduralEncoder, classifier: ClassifierHead) -> None:
@@ -164,7 +166,23 @@ class ClassifierScorer:
 
     def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
         boundary = min(float(self.classifier.threshold), self.EVENT_SCORE) - self.EVENT_LEEWAY
-        return np.stack([self._odds(chunk, span, self.events, boundary) for span in spans])
+        odds = np.full((len(spans), _count(self.events)), -np.inf)
+        for row in self._promising(chunk, spans):
+            odds[row] = self._odds(chunk, spans[row], self.events, boundary)
+        return odds
+
+    def _promising(self, chunk: Chunk, spans: Sequence[Span]) -> list[int]:
+        """Each span costs a pass of the encoder, so take the loudest of a usual length, and no two that are alike."""
+        assert self.events
+        edges, foreground = np.array(spans), span_means(chunk.foreground, spans)
+        mismatch = np.abs(np.log(np.diff(edges)) - self.events.log_frames.numpy()).min(1)
+        loud, rows = foreground > self.FOREGROUND_SHARE * span_means(chunk.energy, spans), list[int]()
+        for row in np.argsort(mismatch - np.log(foreground + SILENCE), kind="stable").tolist():
+            shared = np.minimum(edges[rows, 1], edges[row, 1]) - np.maximum(edges[rows, 0], edges[row, 0])
+            union = np.maximum(edges[rows, 1], edges[row, 1]) - np.minimum(edges[rows, 0], edges[row, 0])
+            if loud[row] and len(rows) < self.MOST_SPANS and not (shared > self.ALIKE_IOU * union).any():
+                rows.append(row)
+        return rows
 
     def state_odds(self, window: Chunk) -> Values:
         boundary = min(float(self.classifier.threshold), self.EVENT_SCORE)
