@@ -87,6 +87,7 @@ class TestUpdate:
     def test_numbers_stay_numbers(self):
         model = SoundClassifier().fit(SOUNDS[::4][:2], [10, 9]).partial_fit(SOUNDS[-1:], [100], remove=9)
         assert model.predict(SOUNDS[::8]).tolist() == [10, 100]
+        assert model.partial_fit(SOUNDS[1:2], [10.0]).classes_.tolist() == [10, 100]
         with pytest.raises(FewsoundError, match="must be text if"):
             model.partial_fit(SOUNDS[:1], ["low"])
 
@@ -116,6 +117,15 @@ class TestUpdate:
         kept = EncoderModel.load(tmp_path / "model", with_training_set=True).training_set
         assert sorted(clip.segment[0] for clip in kept.clips) == list(starts)
         assert sorted(clip.segment[0] for clip in kept.unmarked) == [0, 1.3, 2.3, 3.3, 4.3]
+
+        other = save(tmp_path / "later/dusk.wav", np.roll(sound, RATE) + rng.normal(0, 1e-3, len(sound)))
+        other.with_suffix(".txt").write_text("")
+        assert "from 4 to 4 clips" in command("update", tmp_path / "model", other.parent)
+        assert len(EncoderModel.load(tmp_path / "model", with_training_set=True).training_set.unmarked) == 7
+        other.with_suffix(".txt").write_text("2\t2.3\tcall\n3\t3.3\tcall\n")
+        command("update", tmp_path / "model", other.parent)
+        kept = EncoderModel.load(tmp_path / "model", with_training_set=True).training_set
+        assert {clip.group for clip in kept.clips} == {"field.wav", "dusk.wav"}
 
 
 @pytest.mark.usefixtures("without_detector")
@@ -152,6 +162,10 @@ class TestStoredModel:
 
 
 class TestAlarm:
+    def test_a_muted_microphone_is_named(self):
+        with pytest.raises(FewsoundError, match="digital silence"), pytest.warns(UserWarning, match="silent"):
+            SoundClassifier().fit([(np.zeros(RATE + n), RATE) for n in range(4)], ["normal"] * 4)
+
     def test_a_folder_of_normal_clips_is_enough(self, command, tmp_path):
         for seed in range(10):
             save(tmp_path / "running" / f"{seed}.wav", hum(seed, whine=0.05 * (seed == 4)))

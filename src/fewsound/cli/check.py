@@ -39,7 +39,7 @@ def run(data: Path) -> None:
 
 def _one_class_findings(data: Path, clips: Sequence[Clip]) -> Iterator[Finding]:
     """Odd clips show only in a model of the others, so one is fitted."""
-    from fewsound.cli.train import fit_to_data  # late: other checks do not need torch
+    from fewsound.cli.training_data import fit_to_data  # late: other checks do not need torch
 
     try:
         yield from fit_to_data(data, clips, None, skip_bad=True).remarks

@@ -5,7 +5,7 @@ from pathlib import Path
 from fewsound.cli import evaluate_events
 from fewsound.cli.evaluate_model import score_stored_model
 from fewsound.cli.experiment import cross_validation
-from fewsound.cli.train import fit_to_data
+from fewsound.cli.training_data import fit_to_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import classes_of
 from fewsound.data.own import annotated_recordings, labelled_clips

@@ -24,7 +24,7 @@ from fewsound.model.base import Answer, Model
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.loading import load_model
 from fewsound.model.overlap import Overlap, find_overlap
-from fewsound.model.training_input import ingest_for_training
+from fewsound.model.training_input import ingest_with_torch
 from fewsound.report.build import Experiment
 from fewsound.report.diagnosis import Diagnosis
 
@@ -37,7 +37,7 @@ def score_stored_model(data: Path, folder: Path, skip_bad: bool, allow_leaks: bo
     model = load_model(folder, with_training_set=True)
     classes = [str(label) for label in model.classes]
     source = Source(clips_for_model(data, classes))
-    ingested = ingest_for_training(source, lambda _, samples, rate: model.answer(samples, rate), skip_bad)
+    ingested = ingest_with_torch(source, lambda _, samples, rate: model.answer(samples, rate), skip_bad)
     answers = ingested.results
     training_set = model.training_set if isinstance(model, EncoderModel) else None
     overlap = find_overlap(training_set, ingested.clips, ingested.traces, source) if training_set else None

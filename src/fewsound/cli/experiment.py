@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from fewsound import __version__, audio
+from fewsound import __version__, audio, limits
 from fewsound.data import splits
 from fewsound.data.caveats import caveats, class_counts, scope
 from fewsound.data.clip import Clip, class_numbers, require_classes
@@ -26,7 +26,7 @@ from fewsound.methods.cnn.conditions import cnn_condition
 from fewsound.methods.forest.network import mfcc_statistics
 from fewsound.methods.forest.settings import FRONT_END
 from fewsound.methods.forest.training import grow_forest
-from fewsound.model.training_input import ingest_for_training
+from fewsound.model.training_input import ingest_with_torch
 from fewsound.report.build import Experiment
 from fewsound.report.diagnosis import PLAYED_RATE, Diagnosis
 from fewsound.threads import Pool, cores
@@ -53,8 +53,9 @@ def cross_validation(
     data: Path, listed: Sequence[Clip], encoder_folder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool
 ) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
+    limits.require_cnn_clips(len(listed))
     source, encoder = Source(listed), ProceduralEncoder.load(encoder_folder)
-    ingested = ingest_for_training(
+    ingested = ingest_with_torch(
         source, lambda _, *sound: (embed_variants(encoder, *sound), forest_input(*sound)), skip_bad
     )
     require_classes(ingested.clips)

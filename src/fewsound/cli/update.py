@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewsound.cli.train import read_data
+from fewsound.cli.training_data import read_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import as_label
 from fewsound.data.own import clips_for_model
@@ -17,7 +17,7 @@ def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_b
     """The folder stays locked from the load to the save, so that two updates at once both take effect."""
     if not (data or remove):
         raise FewsoundError("give DATA to add, a class to --remove, or both")
-    EncoderModel.load(model)  # before the lock, which would create the folder
+    EncoderModel.load(model, with_training_set=True).require_training_set()  # before the lock creates any file
     with saving.locked(model):
         old = EncoderModel.load(model, with_training_set=True)
         before = len(old.require_training_set().clips)

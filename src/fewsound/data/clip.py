@@ -48,7 +48,7 @@ class Clip:
         return self.original or self.digest
 
     @property
-    def unmarked(self) -> "Clip":
+    def without_relations(self) -> "Clip":
         """This clip without its relations to other clips."""
         return replace(self, original="", source="", series="")
 

@@ -87,7 +87,7 @@ def ingest(
 
 def _marked(clip: Clip, screening: Screening) -> Clip:
     marks: dict[str, Any] = screening.marks.get(clip.id, {})
-    return replace(clip.unmarked, **marks)
+    return replace(clip.without_relations, **marks)
 
 
 class Screener(Generic[Result]):

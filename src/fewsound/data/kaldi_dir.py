@@ -83,7 +83,7 @@ def read_users_dir(folder: Path) -> list[Clip]:
         candidates = (base / location for base in (Path.cwd(), folder.resolve(), *folder.resolve().parents))
         return str(next((path for path in candidates if audio.source_file(str(path)).is_file()), location))
 
-    return [replace(clip.unmarked, audio=found(clip.audio)) for clip in read_dir(folder)]
+    return [replace(clip.without_relations, audio=found(clip.audio)) for clip in read_dir(folder)]
 
 
 def _require_same_keys(path: Path, table: Mapping[str, str], utterances: Mapping[str, str]) -> None:

@@ -46,6 +46,8 @@ def labelled_clips(path: Path) -> list[Clip]:
 
 def clips_for_model(path: Path, classes: Sequence[str]) -> list[Clip]:
     """As `labelled_clips`, for a model with these classes. Audio outside class folders never starts a new class."""
+    if (recordings := annotated_recordings(path)) and not any(recording.events for recording in recordings):
+        return []  # recordings in which nothing is to be found
     clips = labelled_clips(path)
     if clips[0].segment or (clips[0].label in classes and path.is_dir()):
         return clips

@@ -49,11 +49,11 @@ Signatures = Mapping[str, Floats]  # by digest
 def with_sources(clips: Sequence[Clip], signatures: Signatures) -> list[Clip]:
     """The clips, with `source` and `series` set for those that seem to share a recording.
 
-    The result does not depend on the order of the clips. There is no search if the user gave groups, and segments of
-    one file are skipped because they already form a group. If the user gave folds, `source` is found within each fold
+    The result does not depend on the order of the clips. Clips with a group from the user are not searched, nor are
+    segments of one file, which already form a group. If the user gave folds, `source` is found within each fold
     separately: fitting uses `source`, and test clips must not affect a fit.
     """
-    alone = [] if has_groups(clips) else [same[0] for same in grouped(clips, "group").values() if len(same) == 1]
+    alone = [same[0] for same in grouped(clips, "group").values() if len(same) == 1 and not has_groups(same)]
     sources = {fold: _search(same, signatures, use_names=False) for fold, same in grouped(alone, "fold").items()}
     series = _search(alone, signatures, use_names=True)
     return [

@@ -17,13 +17,12 @@ from torch import Tensor
 from fewsound import audio
 from fewsound.detection.differences import Difference, find_differences
 from fewsound.detection.events import Continuation, Event
-from fewsound.detection.normal import NormalProfile
+from fewsound.detection.normal import HOPS, NormalProfile
 from fewsound.detection.stream_input import StreamInput, checked_threshold
 from fewsound.encoders.base import Encoder
 from fewsound.errors import FewsoundError
 from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 
-HOPS = 4  # windows begin this often in the length of one
 EVIDENCE, RECOVERY = 1.5, 3.0  # log odds times window lengths: the sum that raises an alarm, and the fall that ends it
 FIRST_SECONDS, LATER_SECONDS = 3.0, 10.0  # a lasting alarm is reported after this long, and then at this interval
 WHOLE_WINDOWS = 2  # a clip up to this many windows long is scored in one piece
@@ -63,7 +62,7 @@ class _Scorer:
         threshold = checked_threshold(threshold, float(head.threshold))
         self.encoder, self.head, self.profile, self.rate = encoder, head, profile, rate
         self.limit = float(torch.tensor(threshold, dtype=torch.float64).logit())
-        self.hop = max(1, round(float(profile.window_seconds) * rate / HOPS))
+        self.hop = profile.hop_samples(rate)
         self.length = HOPS * self.hop
 
     def score(self, samples: audio.Samples, start: int) -> _Window:
@@ -170,7 +169,7 @@ class AnomalyDetector:
         return events
 
     def _advance(self, window: _Window, end: int) -> list[Event]:
-        """Add a window, which stands for the hop in its middle; that ends at `end`."""
+        """Add a window. Its score is credited to the hop in its middle, whose last sample is `end`."""
         scorer = self._scorer
         excess = float(np.clip(window.log_odds - scorer.limit, -1e6, 1e6)) / HOPS  # a limit may be infinite
         if self._stretch is None:

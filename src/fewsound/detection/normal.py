@@ -25,7 +25,8 @@ from fewsound.errors import FewsoundError, counted
 from fewsound.heads.novelty import NoveltyHead
 from fewsound.heads.novelty_one_class import FEWEST, FEWEST_TO_SCREEN, fit_one_class
 
-WINDOW_SECONDS = 2.0
+WINDOW_SECONDS, SHORTEST_WINDOW_SECONDS = 2.0, 0.1
+HOPS = 4  # windows begin this often in the length of one
 CUT_SECONDS = FEWEST * WINDOW_SECONDS  # a clip of this length has windows, which are used if there are few clips
 LONG_SECONDS = 12.0  # a longer clip is always represented by its windows
 MOST_WINDOWS, MOST_EXAMPLES = 128, 512  # of one clip, and of a fit; both are spread evenly
@@ -60,6 +61,10 @@ class NormalProfile(nn.Module):
     def from_state(cls, tensors: Mapping[str, Tensor], origin: Path = Path("the profile of normal sound")) -> Self:
         """The profile whose `state_dict` this is. `origin` names the file in the error for tensors that do not fit."""
         return restored(cls, tensors, origin)
+
+    def hop_samples(self, rate: float) -> int:
+        """The step between the windows in which long sound is scored. A window is HOPS steps long."""
+        return round(max(float(self.window_seconds), SHORTEST_WINDOW_SECONDS) * rate / HOPS)
 
     @property
     def is_continuous(self) -> bool:
@@ -157,6 +162,8 @@ def fit_normal(
     distinct = {clips[n].digest: n for n in sorted(range(len(clips)), key=lambda n: (clips[n].digest, clips[n].id))}
     few = len(distinct) < FEWEST_TO_SCREEN
     examples = [item for n in distinct.values() for item in _examples(clips[n], embeddings[n], summaries[n], few)]
+    if 2 * sum(bool(example.embedding.statistics.peak == 0) for example in examples) >= len(examples):
+        raise FewsoundError("half or more of the normal sound is digital silence; check that the microphone recorded")
     if len(examples) < FEWEST:
         raise FewsoundError(
             f"one class needs at least {FEWEST} different clips, or a recording of at least {CUT_SECONDS:.0f} s, "

@@ -19,7 +19,7 @@ MOST_FITTED, MOST_HELD_OUT, FEWEST_A_CLASS = 1000, 200, 5  # clips, taken evenly
 
 # Priors for the raw score of known clips, from the development sets. With one clip a class, they decide.
 SCORE_MEAN, SCORE_SPREAD, SCORE_PRIOR_CLIPS = -1.57, 0.2, 4
-SCORE_DECAY = 0.3  # the mean score is above its limit by the clips in a class, raised to minus this
+SCORE_DECAY = 0.3  # with n clips a class, the mean score is its limit plus n ** -SCORE_DECAY
 
 
 def fit_novelty(variants: Embedding, clips: Sequence[Clip], blocks: Sequence[Block], foreign: Tensor) -> NoveltyHead:

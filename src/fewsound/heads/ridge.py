@@ -49,7 +49,7 @@ MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the sett
 DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
 LOGIT_SCALE, LOGIT_SCALE_GROWTH, LOGIT_SCALE_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
 SCORE_MEAN, SCORE_SPREAD, SCORE_PRIOR_CLIPS = 0.35, 0.2, 4
-SCORE_GAIN = 0.3  # the mean score is below its limit by this, divided by the clips in a class
+SCORE_GAIN = 0.3  # with n clips a class, the mean score is its limit minus SCORE_GAIN / n
 
 
 @dataclass(frozen=True)

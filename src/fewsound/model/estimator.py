@@ -81,7 +81,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         when the model is calibrated.
         """
         encoder = self._new_encoder()
-        return self._use(*fit_model(encoder, *self._read(encoder, SoundList(X), y, groups)))
+        return self._use(*fit_model(encoder, *self._read(encoder, SoundList(X), _labels(y).tolist(), groups)))
 
     def partial_fit(
         self,
@@ -103,34 +103,35 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         >>> model.partial_fit(remove=["cat"]).classes_
         array(['dog', 'owl'], dtype='<U3')
         """
-        removed = [str(label) for label in _labels(np.atleast_1d(np.asarray(remove, object))).tolist()]
+        removed = _labels(np.atleast_1d(np.asarray(remove, object))).tolist()
         if not (removed or hasattr(self, "model_")):
             return self.fit(X, y, groups)
         model, sounds, labels = self._encoder_model, SoundList(X), _labels(y)
         model.require_training_set()
         if len(labels) and (labels.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
             raise FewsoundError("the new labels must be text if the model's are, and numbers if the model's are")
+        own = {label: label for label in model.classes}  # so that 1.0 names the class 1
+        removed, added = [str(own.get(it, it)) for it in removed], [own.get(it, it) for it in labels.tolist()]
         if removed and not (sounds.listed or len(labels)):
             return self._use(*update_model(model, None, removed))
-        new, values = self._read(model.encoder, sounds, y, groups)
+        new, values = self._read(model.encoder, sounds, added, groups)
         return self._use(*update_model(model, new, removed, values))
 
     def _read(
-        self, encoder: ProceduralEncoder, source: SoundList, y: ArrayLike, groups: ArrayLike | None
+        self, encoder: ProceduralEncoder, source: SoundList, labels: Sequence[Any], groups: ArrayLike | None
     ) -> tuple[TrainingSet, dict[str, Any]]:
         """The training set, and the label that the user gave for each of its text labels."""
-        labels = _labels(y)
         names = None if groups is None else _column(groups, "groups")
         counts = len(source.listed), len(labels), len(source.listed if names is None else names)
         if len(set(counts)) > 1:
             raise FewsoundError("there are {} sounds, {} labels and {} groups".format(*counts))
-        if not len(labels):
+        if not labels:
             raise FewsoundError("there are no sounds to train on")
-        values = {str(label): label for label in labels.tolist()}
+        values = {str(label): label for label in labels}
         limits.require_classes(len(values))
         source.listed = [
             replace(clip, label=str(label), group=clip.group if names is None else f"group-{names[index]}")
-            for index, (clip, label) in enumerate(zip(source.listed, labels.tolist(), strict=True))
+            for index, (clip, label) in enumerate(zip(source.listed, labels, strict=True))
         ]
         training_set, ingested = read_training_set(encoder, source, self.skip_bad)
         if problems := ingested.screening.problems:

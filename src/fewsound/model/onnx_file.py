@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from fewsound.audio.offset import NEGLIGIBLE
-from fewsound.detection.anomalies import EVIDENCE, HOPS, RECOVERY
+from fewsound.detection.anomalies import EVIDENCE, RECOVERY
 from fewsound.detection.events import DEFAULT_THRESHOLD
+from fewsound.detection.normal import HOPS
 from fewsound.errors import FewsoundError
 from fewsound.files import replacing
 from fewsound.model.encoder_model import EncoderModel
@@ -72,7 +73,7 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
     metadata: dict[str, Any] = {"labels": json.dumps(list(model.classes)), "sample_rate": rate}
     metadata |= {"novelty_threshold": model.novelty_threshold()} if "novelty" in clips.outputs else {}
     if model.normal and model.normal.is_continuous:
-        hop = max(1, round(float(model.normal.window_seconds) * rate / HOPS))
+        hop = model.normal.hop_samples(rate)
         metadata |= {"detection": "alarm", "window_samples": HOPS * hop, "hop_samples": hop}
         metadata |= {"alarm_evidence": EVIDENCE * HOPS, "alarm_recovery": RECOVERY * HOPS}
     elif model.detector:

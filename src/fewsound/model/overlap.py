@@ -25,7 +25,7 @@ def find_overlap(
     old = [replace(c, id=f"old {c.id}", audio=training_set.recording_of(c)) for c in training_set.clips]
     new = [replace(c, id=f"new {c.id}", audio=source.cache[c.audio][1]) for c in clips]  # files are named by content
     all_traces = {c.id: training_set.traces(c) for c in old} | {f"new {key}": it for key, it in traces.items()}
-    marked = mark_related([clip.unmarked for clip in (*old, *new)], all_traces)
+    marked = mark_related([clip.without_relations for clip in (*old, *new)], all_traces)
 
     def joined_to_training(groups: Sequence[str], marks: Sequence[str]) -> list[bool]:
         regrouped = [replace(c, group=g) for c, g in zip(marked, [*[TRAINING] * len(old), *groups], strict=True)]

@@ -1,5 +1,6 @@
 """Fitting a model's heads to a training set."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +25,7 @@ def fit_model(
     """The model, and what its user should know. The order and the names of the clips have no effect.
 
     Several classes give a classifier. One class gives a detector of its events if they were marked in recordings,
-    and otherwise an alarm. `values` has the number to answer with for each label that stands for one.
+    and otherwise an alarm. `values` maps labels to the classes that the model answers with, such as "7" to 7.
     """
     clips = sorted(training_set.clips, key=lambda clip: (clip.label, clip.digest))
     labels = classes_of(clips)
@@ -56,15 +57,32 @@ def update_model(
     labels = classes_of(training_set.clips)
     if missing := sorted(set(remove) - set(labels)):
         raise FewsoundError(f"the model has no class {', '.join(missing)}; it has {', '.join(labels)}")
+    if new and UNKNOWN in classes_of(new.clips) and UNKNOWN not in labels:
+        raise FewsoundError(
+            f'"{UNKNOWN}" is the answer for a sound of no class, so it cannot be added as one; label each such sound '
+            f"with its own class, such as {labels[0]} or the name of a fault"
+        )
     training_set = training_set.without(remove) if remove else training_set
     findings = list(_given_again(training_set.clips, new.clips)) if new else []
     training_set = training_set.joined(new) if new else training_set
     if not training_set.clips:
         raise FewsoundError("no class would be left in the model")
-    known = {str(label): label for label in model.classes} | dict(values or {})
-    numbered = all(not isinstance(known.get(clip.label, ""), str) for clip in training_set.clips)
-    updated, remarks = fit_model(model.encoder, training_set, known if numbered else None)
+    updated, remarks = fit_model(model.encoder, training_set, _class_values(model, training_set, values or {}))
+    if updated.normal is None and (short := training_set.classes_short_of_examples()):
+        findings.append(warning(f"the detector has fewer examples of {', '.join(short)} than `train` would give it"))
     return updated, findings + remarks
+
+
+def _class_values(model: EncoderModel, training_set: TrainingSet, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A model whose classes are numbers keeps them so. The commands give its new classes as text."""
+    if isinstance(model.classes[0], str):
+        return {}
+    values = {str(label): label for label in model.classes} | dict(given)
+    for label in set(classes_of(training_set.clips)) - values.keys():
+        if not re.fullmatch(r"0|-?[1-9][0-9]*", label) or int(label) in values.values():
+            raise FewsoundError(f"the classes of this model are numbers, and '{label}' is not a new whole number")
+        values[label] = int(label)
+    return values
 
 
 def _given_again(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:

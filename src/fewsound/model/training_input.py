@@ -29,9 +29,8 @@ SHORTEST_UNMARKED, LONGEST_UNMARKED = 0.25, 4.0  # seconds in a piece of an unma
 MOST_WINDOWED_CLASSES = 2  # only data with so few classes is likely to become a model of normal sound
 
 
-def ingest_for_training(source: Source, analyse: Analyse[Result], skip_bad: bool) -> Ingested[Result]:
+def ingest_with_torch(source: Source, analyse: Analyse[Result], skip_bad: bool) -> Ingested[Result]:
     """`ingest`, for an analysis that runs in torch."""
-    limits.require_cnn_clips(len(source.listed))
     with clip_threads() as pool:
         return ingest(source, analyse, skip_bad=skip_bad, pool=pool)
 
@@ -50,7 +49,7 @@ def read_training_set(
             examples[clip.digest] = make_example(encoder, samples, rate)
         return embed_variants(encoder, samples, rate), summarise_clip(encoder, samples, rate, windows)
 
-    ingested = ingest_for_training(source, analyse, skip_bad)
+    ingested = ingest_with_torch(source, analyse, skip_bad)
     embedded = {
         clip.digest: EmbeddedClip.compact(*ingested.results.pop(clip.id), ingested.traces.pop(clip.id))
         for clip in ingested.clips

@@ -1,7 +1,7 @@
 """The training clips as a model keeps them: all that its heads are fitted on, without the audio files."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from heapq import nsmallest
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fewsound import limits
 from fewsound.backend.weights import tensor_bytes
+from fewsound.data.annotations.recordings import with_whole_recordings
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.related import Traces, mark_related
 from fewsound.data.splits import merge_related_groups
@@ -93,12 +94,17 @@ class TrainingSet:
 
     @property
     def has_events(self) -> bool:
-        """Whether any clip is an event that was marked in a recording."""
-        return any(self.recording_of(clip) in self.annotated for clip in self.clips)
+        """Whether the clips are marked events. The oldest decides, so that an update keeps an alarm an alarm."""
+        return bool(self.clips[0].segment) and self.recording_of(self.clips[0]) in self.annotated
 
     def recording_of(self, clip: Clip) -> str:
         """The digest of the whole file that a clip is from."""
         return self.recordings[clip.audio] if clip.segment else clip.digest
+
+    def classes_short_of_examples(self) -> list[str]:
+        """Classes that lost detector examples when clips were replaced, though they have clips to spare."""
+        wanted, found = (Counter(c.label for c in some) for some in (detector_clips(self.clips), self.example_clips()))
+        return sorted(wanted - found)
 
     def traces(self, clip: Clip) -> Traces:
         traces = self.embedded[clip.digest].traces
@@ -130,10 +136,16 @@ class TrainingSet:
             current = (c for c in clips if not (c.label in classes and self.recording_of(c) in new.annotated))
             return [clip for clip in current if clip.digest not in digests]
 
-        both = replace(self, clips=kept(self.clips), unmarked=kept(self.unmarked))._concatenated(new)
+        old = replace(self, clips=kept(self.clips), unmarked=kept(self.unmarked))
+        free = [piece for piece in new.unmarked if not old._overlaps(new.recording_of(piece), piece.span)]
+        both = old._concatenated(replace(new, unmarked=free))
         limits.require_cnn_clips(len(both.clips))
         limits.require_classes(len(classes_of(both.clips)))
         return both
+
+    def _overlaps(self, recording: str, span: tuple[float, float]) -> bool:
+        spans = (clip.span for clip in self.clips if self.recording_of(clip) == recording)
+        return any(start < span[1] and span[0] < end for start, end in spans)
 
     def _concatenated(self, new: "TrainingSet") -> Self:
         """All clips of both sets, with their relations marked afresh. The new ones come last, under new ids."""
@@ -145,7 +157,7 @@ class TrainingSet:
             location = locations.get(new.recording_of(clip), clip.audio) if clip.segment else clip.audio
             return replace(clip, id=prefix + clip.id, group=group, audio=location)
 
-        clips = [*self.clips, *map(adopted, new.clips)]
+        clips = with_whole_recordings([*self.clips, *map(adopted, new.clips)])
         return replace(
             self,
             clips=clips if all(clip.fold for clip in clips) else [replace(clip, fold="") for clip in clips],
@@ -161,7 +173,7 @@ class TrainingSet:
         traces, used = {clip.id: self.traces(clip) for clip in self.clips}, self.example_clips()
         return replace(
             self,
-            clips=mark_related([clip.unmarked for clip in self.clips], traces),
+            clips=mark_related([clip.without_relations for clip in self.clips], traces),
             embedded={clip.digest: self.embedded[clip.digest] for clip in self.clips},
             unmarked=[clip for clip in used if not clip.label],
             examples={clip.digest: self.examples[clip.digest] for clip in used},

@@ -1,5 +1,6 @@
 """Annotated recordings, and the training clips that their events give."""
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from statistics import median
 
 from fewsound import audio
 from fewsound.data.annotations.tables import Annotation
-from fewsound.data.clip import Clip, as_key, file_clip
+from fewsound.data.clip import Clip, as_key, classes_of, file_clip, grouped
 from fewsound.data.label_table import group_key
 from fewsound.errors import counted
 
@@ -117,7 +118,8 @@ class Annotations:
             if event.start < event.end < inf:
                 lengths[event.label].append(event.end - event.start)
         usual = {label: median(seconds) for label, seconds in lengths.items()}
-        whole, clips = self._can_hold_out_a_recording(), dict[str, Clip]()
+        whole = _can_hold_out_one([{event.label for event in recording.events} for recording in self.recordings])
+        clips = dict[str, Clip]()
         for recording in self.recordings:
             events = list(_with_lengths(recording.events, usual))
             for event, part in zip(events, _stretches(events), strict=True):
@@ -129,11 +131,26 @@ class Annotations:
                 clips[clip.id] = clip
         return list(clips.values())
 
-    def _can_hold_out_a_recording(self) -> bool:
-        """Whether some recording has only classes that can be learnt from the others."""
-        classes = [{event.label for event in recording.events} for recording in self.recordings if recording.events]
-        occurrences = Counter(label for labels in classes for label in labels)
-        return any(all(occurrences[label] > 1 for label in labels) for labels in classes)
+
+def _can_hold_out_one(classes: Sequence[set[str]]) -> bool:
+    """Given the classes of each recording, whether one has only classes that can be learnt from the others."""
+    occurrences = Counter(label for labels in classes for label in labels)
+    return any(all(occurrences[label] > 1 for label in labels) for labels in classes if labels)
+
+
+def with_whole_recordings(clips: Sequence[Clip]) -> list[Clip]:
+    """Clips that were read at different times, with the groups that `Annotations.clips` gives when they come together.
+
+    The parts of a recording become one group as soon as a whole recording can be held out.
+    """
+    if not _can_hold_out_one([set(classes_of(same)) for same in grouped(clips, "audio").values()]):
+        return list(clips)
+
+    def regrouped(clip: Clip) -> Clip:
+        whole = group_key(clip.recording)
+        return replace(clip, group=whole) if re.fullmatch(rf"{re.escape(whole)}_\d{{5}}", clip.group) else clip
+
+    return [regrouped(clip) if clip.segment else clip for clip in clips]
 
 
 def _rounded(annotation: Annotation) -> tuple[float, float, str]:
