@@ -67,7 +67,7 @@ class Recordings:
     def _analyse(self, clip: Clip) -> Analysed:
         sound = sound_of(clip)
         if self.backgrounds:
-            background = self.backgrounds[self.rng.integers(len(self.backgrounds))]
+            background = self.backgrounds[int(self.rng.integers(len(self.backgrounds)))]
             noise = np.resize(np.roll(background, self.rng.integers(len(background))), len(sound))
             sound = sound + noise * (sound.std() / noise.std() * 10 ** (-self.ratio_db / 20))
         mfcc = mfcc_statistics(torch.from_numpy(sound))
@@ -80,16 +80,16 @@ class Recordings:
         return fit_normal(self.embeddings(clips), [self.analysed(c).summary for c in clips], clips, ENCODER.blocks)
 
     def fewsound(self, fit: NormalFit, normal: Sequence[Clip], faults: Sequence[Clip]) -> list[float]:
-        scores = (fit.head.log_odds(self.embeddings(clips)) for clips in (normal, faults))
-        return rates(*scores, threshold=fit.head.threshold.logit())
+        of_normal, of_faults = (fit.head.log_odds(self.embeddings(clips)) for clips in (normal, faults))
+        return rates(of_normal, of_faults, fit.head.threshold.logit())
 
     def neighbours(self, task: Task) -> list[float]:
         """The threshold is the largest distance of a training clip from its nearest neighbour."""
         train, *tests = (torch.stack([self.analysed(clip).mfcc for clip in clips]) for clips in task)
         scale = train.std(0)
-        scores = (torch.cdist(test / scale, train / scale).amin(1) for test in tests)
+        of_normal, of_faults = (torch.cdist(test / scale, train / scale).amin(1) for test in tests)
         return rates(
-            *scores, threshold=torch.cdist(train / scale, train / scale).fill_diagonal_(torch.inf).amin(1).max()
+            of_normal, of_faults, torch.cdist(train / scale, train / scale).fill_diagonal_(torch.inf).amin(1).max()
         )
 
 

@@ -46,15 +46,14 @@ def report(start, end, label, confidence):
 
 def alarms():
     """Sum the amounts by which windows exceed the threshold, so that one slightly odd window is no alarm."""
-    threshold, needed, recovery = (
-        float(meta[key]) for key in ("novelty_threshold", "alarm_evidence", "alarm_recovery")
-    )
+    threshold, needed, recovery = (float(meta[key]) for key in ("alarm_threshold", "alarm_evidence", "alarm_recovery"))
     evidence = 0
     for offset, received, out in windows():
-        excess = out["novelty_log_odds"][0] - np.log(threshold / (1 - threshold))
+        log_odds = out.get("alarm_log_odds", out["novelty_log_odds"])[0]
+        excess = log_odds - np.log(threshold / (1 - threshold))
         evidence = np.clip(evidence + excess, 0, needed + recovery)
         if excess > 0 and evidence > needed:
-            report(offset, received, "unknown", out["novelty"][0])
+            report(offset, received, "unknown", 1 / (1 + np.exp(-log_odds)))
 
 
 def events():

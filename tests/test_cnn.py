@@ -141,6 +141,7 @@ def test_each_source_gets_its_own_model(experiment):
     assert [(row["model"], row["freeze"]) for row in results(experiment.work)] == [("dnn", "0"), ("cnn", "all")]
 
 
+@pytest.mark.slow
 def test_a_test_clip_or_another_encoder_redoes_only_what_it_must(experiment, tmp_path):
     def run(**values):
         return {job.split("/")[-1] for job in experiment(pretrain="procedural", folds=1, **values) if "cnn" in job}
@@ -156,6 +157,7 @@ def test_a_test_clip_or_another_encoder_redoes_only_what_it_must(experiment, tmp
         run(encoder=given, stage=4)
 
 
+@pytest.mark.slow
 def test_frozen_stages_of_a_retrained_encoder_stay_as_they_are(experiment, device):
     values = {"model": "cnn", "pretrain": "procedural none", "freeze": "0 3 all", "encoder": "retrain", "folds": 1}
     experiment({"cnn": TINY_CNN}, device=device, **values)
@@ -170,6 +172,7 @@ def test_frozen_stages_of_a_retrained_encoder_stay_as_they_are(experiment, devic
     assert len(results(experiment.work)) == 6
 
 
+@pytest.mark.slow
 def test_the_default_beats_the_forest_on_development_clips(corpora, experiment):
     experiment({"models": ["cnn"]}, data=corpora / "esc40-dev/labels.csv", shots=2, folds="1 2")
     cnn, forest = (

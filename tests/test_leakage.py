@@ -26,6 +26,7 @@ from fewsound.data.leaks import leaks
         ("cnn", {"freeze": "4", "settings": {"cnn": {"finetune": {"steps": 2, "batch": 4}}}}),
     ],
 )
+@pytest.mark.slow
 def test_replacing_the_test_clips_leaves_the_weights_identical(experiment, model, values):
     """The weights hold the normalisation, the calibration and the threshold; the histories, the validation."""
 
@@ -43,6 +44,7 @@ def test_replacing_the_test_clips_leaves_the_weights_identical(experiment, model
     assert learnt() == before
 
 
+@pytest.mark.slow
 def test_every_model_learns_tones_and_not_shuffled_labels(experiment):
     grid = {"model": "cnn dnn", "pretrain": ""}
     experiment(**grid)
@@ -57,6 +59,7 @@ def test_every_model_learns_tones_and_not_shuffled_labels(experiment):
         assert np.mean([float(row["cer"]) for row in rows if row["model"] == model]) > 40
 
 
+@pytest.mark.slow
 def test_shuffled_labels_of_real_clips_score_at_chance(command, corpora, tmp_path):
     paths = sorted(corpora.glob("esc40-dev/*/*.ogg"))[:200]
     labels = np.random.default_rng(0).permutation(len(paths)) % 4
@@ -73,6 +76,7 @@ def re_encoded(source, target):
 
 
 @pytest.mark.parametrize("copy", [shutil.copyfile, re_encoded])
+@pytest.mark.slow
 def test_a_copy_across_given_folds_is_refused_everywhere(experiment, command, tmp_path, copy):
     copy(experiment.data.with_name("clip00.wav"), experiment.data.with_name("clip01.wav"))
     named = r"one recording is on both sides of a split: clips/clip00.wav \(fold 1\) and clips/clip01.wav \(fold 2\)"

@@ -113,5 +113,5 @@ def test_the_head_is_the_same_with_more_rows_than_values():
 def test_a_forest_grown_in_parts_is_the_same(monkeypatch):
     statistics, labels = torch.randn(30, 8, generator=torch.Generator().manual_seed(0)), [0, 1, 2] * 10
     whole = forest.grow_forest(statistics, labels, 5)
-    monkeypatch.setattr(forest, "MOST_COUNTS", 90 * 70)
+    monkeypatch.setattr(forest, "MAX_COUNTS", 90 * 70)
     torch.testing.assert_close(forest.grow_forest(statistics, labels, 5).state_dict(), whole.state_dict())

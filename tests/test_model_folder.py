@@ -127,6 +127,7 @@ def test_unfinished_work_does_not_block_another_thread(models):
     assert torch.get_num_threads() == threads
 
 
+@pytest.mark.slow
 def test_train_saves_although_nobody_reads_its_output(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

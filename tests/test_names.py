@@ -51,6 +51,7 @@ class Page(HTMLParser):
         self.texts.add(text)
 
 
+@pytest.mark.slow
 def test_a_recipe_runs_from_an_odd_checkout_in_an_ascii_locale(clips, tmp_path):
     checkout, work = tmp_path / "l'été $HOME 猫", tmp_path / 'w `touch ran` "é"'
     checkout.mkdir()
@@ -70,6 +71,7 @@ def test_a_recipe_runs_from_an_odd_checkout_in_an_ascii_locale(clips, tmp_path):
     assert "'=1+1" in cells and not any(cell.startswith(("=", "+", "@")) for cell in cells)
 
 
+@pytest.mark.slow
 def test_the_commands_keep_names_and_labels_in_an_ascii_locale(clips, tmp_path):
     subprocess.run(["fewsound", "train", clips, "--out", tmp_path / "model"], env=os.environ | ASCII, check=True)
     new = save(tmp_path / "new\tline\n.wav", knock(300 * 1.7**2, 50))

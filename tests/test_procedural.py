@@ -65,7 +65,7 @@ def test_the_closed_forms_equal_their_sums():
 
 
 def test_the_pool_at_a_step_does_not_depend_on_the_steps_before():
-    walked, jumped = (Scenes(SHAPE.fbank, SETTINGS, 0, torch.device("cpu")) for _ in range(2))
+    walked, jumped = (Scenes(EncoderDescription(shape=SHAPE).fbank, SETTINGS, 0, torch.device("cpu")) for _ in range(2))
     walked.advance(0)
     first = walked.pool.clone()
     for step in range(6):
@@ -84,6 +84,7 @@ def trainer(device="cpu", **values):
         )
 
 
+@pytest.mark.slow
 def test_the_encoder_learns_to_pair_takes(device):
     history = trainer(device, steps=150, fresh=0, layered=0).train(0, Checkpoint())
     assert history[-1]["loss"] < 0.8 * history[0]["loss"]

@@ -57,7 +57,7 @@ class RunDetector:
 
 
 class StandIn:
-    classes, normal, training_set = (SOFT, LOUD), None, None
+    classes, stream_alarm, training_set = (SOFT, LOUD), None, None
 
     def __init__(self):
         self.scans = 0
@@ -277,7 +277,8 @@ def test_recordings_that_the_model_was_trained_on_are_named_and_left_out(stand_i
 def alarm(stand_in):
     """Turns the stand-in into an alarm that finds one abnormal stretch in any recording."""
     anomaly = Anomaly(1, 2, "unknown", 0.99, (Difference(200, 400, 1.25, 1.75, 12.0),))
-    stand_in.classes, stand_in.normal, stand_in.novelty_threshold = ["running"], object(), lambda: 0.95
+    stand_in.classes = ["running"]
+    stand_in.stream_alarm = SimpleNamespace(label="running", head=SimpleNamespace(threshold=0.95))
     stand_in.detect = lambda rate, blocks, threshold: [anomaly] * bool(list(blocks))
 
 

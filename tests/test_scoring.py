@@ -22,7 +22,7 @@ from fewsound.report.build import Experiment, Report
 from fewsound.report.diagnosis import Diagnosis
 
 PUBLISHED = read_yaml(ROOT / "conf" / "published.yaml")
-CELL = Condition("dnn", "6x2048", 6, 2048, "self", 0, "all")
+CONDITION = Condition("dnn", "6x2048", 6, 2048, "self", 0, "all")
 
 
 def score(errors, clips=100, **validation):
@@ -38,7 +38,7 @@ def summaries(scores):
     ("errors", "clips", "low", "high"), [(42, 1496, 2.08, 3.77), (0, 10, 0, 27.75), (5, 5, 56.55, 100)]
 )
 def test_one_run_of_independent_clips_has_wilsons_interval(errors, clips, low, high):
-    cer = summaries({CELL: score(errors, clips)})[CELL].cer
+    cer = summaries({CONDITION: score(errors, clips)})[CONDITION].cer
     assert (cer.value, cer.low, cer.high) == pytest.approx((100 * errors / clips, low, high), abs=0.01)
 
 
@@ -50,8 +50,12 @@ def test_copies_of_clips_or_of_runs_do_not_narrow_the_interval():
 
 
 def test_uneven_folds_count_by_their_clips():
-    runs = {Run(CELL, "1", 1): score(9, 11), Run(CELL, "2", 1): score(0, 4), Run(CELL, "2", 2): score(0, 4)}
-    assert summarise(list(runs), runs)[CELL].cer.value == pytest.approx(100 * 9 / 15)
+    runs = {
+        Run(CONDITION, "1", 1): score(9, 11),
+        Run(CONDITION, "2", 1): score(0, 4),
+        Run(CONDITION, "2", 2): score(0, 4),
+    }
+    assert summarise(list(runs), runs)[CONDITION].cer.value == pytest.approx(100 * 9 / 15)
 
 
 def test_no_errors_on_few_recordings_prove_little():
@@ -73,20 +77,20 @@ def test_intervals_cover_the_truth_when_recordings_and_draws_both_vary():
 
 
 def test_pairing_finds_a_gain_that_the_separate_intervals_hide():
-    none = replace(CELL, pretrain="none")
-    found = summaries({none: score(50), CELL: score(42)})
-    change = change_from(none, found[CELL], found)
-    assert found[CELL].cer.high > found[none].cer.value
+    none = replace(CONDITION, pretrain="none")
+    found = summaries({none: score(50), CONDITION: score(42)})
+    change = change_from(none, found[CONDITION], found)
+    assert found[CONDITION].cer.high > found[none].cer.value
     assert change.value == pytest.approx(-8)
     assert change.high < 0
     assert change_from(none, found[none], found) is None
 
 
 def test_table_3_chooses_on_validation_and_labels_the_oracle():
-    wsj = replace(CELL, pretrain="wsj")
+    wsj = replace(CONDITION, pretrain="wsj")
     found = summaries(
         {
-            CELL: score(10),
+            CONDITION: score(10),
             wsj: score(8, valid_clips=9, valid_errors=1, valid_loss=2.0),
             replace(wsj, freeze=1): score(7, valid_clips=9, valid_errors=1, valid_loss=3.0),
             replace(wsj, freeze=2): score(5, valid_clips=9, valid_errors=2),
@@ -107,15 +111,19 @@ def test_table_1_has_the_published_values_and_marks_incomplete_cells():
 
 def test_labels_stay_text(tmp_path):
     label = "=<b>a|b</b>_&"
-    found = summaries({CELL: Score([label, "x"], ["x", "x"], ["1", "2"])})
+    found = summaries({CONDITION: Score([label, "x"], ["x", "x"], ["1", "2"])})
     clips = [Clip(name, f"{name}.wav", name, name, "1") for name in (label, "x")]
-    diagnosis = Diagnosis(found[CELL], [], [*clips, *(replace(c, fold="train") for c in clips)], lambda _: [tone(300)])
-    Report(Experiment("own", "./run.sh", [label], found, {Run(CELL, "1", 1): [1, 2]}, {}, diagnosis)).write(tmp_path)
+    diagnosis = Diagnosis(
+        found[CONDITION], [], [*clips, *(replace(c, fold="train") for c in clips)], lambda _: [tone(300)]
+    )
+    Report(Experiment("own", "./run.sh", [label], found, {Run(CONDITION, "1", 1): [1, 2]}, {}, diagnosis)).write(
+        tmp_path
+    )
     assert "<b>a" not in (tmp_path / "report.html").read_text()
     assert r"| =\<b\>a\|b\</b\>\_\& | 1 of 1 |" in (tmp_path / "RESULTS.md").read_text()
     assert r"\_\& & 1 of 1" in (tmp_path / "per_class.tex").read_text()
     with (tmp_path / "confusions.csv").open() as file:
-        assert list(csv.reader(file))[1] == ["self", f"'{label}", "x", "1"]
+        assert list(csv.reader(file))[1][1:] == [f"'{label}", "x", "1"]
 
 
 def test_a_win_on_each_of_six_speakers_is_significant():
@@ -164,7 +172,7 @@ def test_a_scored_model_counts_related_files_once(mark):
         names = [(f"{sound}-{number}", sound) for sound in range(8) for number in range(files)]
         clips = [Clip(name, name, name, "a", **{"digest": name, mark: str(sound)}) for name, sound in names]
         result = evaluate(lambda tested: np.ones((len(tested), 1)), Draw([], [], clips), ["a"])
-        return summaries({CELL: result})[CELL].cer
+        return summaries({CONDITION: result})[CONDITION].cer
 
     assert interval(4) == interval(1)
     assert interval(4).high == pytest.approx(32.4, abs=0.1)

@@ -62,7 +62,6 @@ class TestUpdate:
         shutil.move(clips / "high", tmp_path / "new")
         command("train", clips, "--out", model)
         shutil.rmtree(clips)
-        assert "does not say which class" in command("update", model, tmp_path / "new/high", fails=True)
         printed = command("update", model, tmp_path / "new")
         assert "New classes: high\n" in printed
         assert "from 8 to 12 clips" in printed
@@ -190,3 +189,15 @@ class TestAlarm:
         sounds = [(hum(3, seconds=2), RATE), (hum(4, 0.05, 2), RATE)]
         assert model.predict(sounds).tolist() == ["normal", "unknown"]
         assert model.score(sounds, ["normal", "whine"]) == 1
+
+    def test_an_alarm_that_learns_one_fault_still_catches_another(self, command, tmp_path):
+        SoundClassifier().fit([(hum(seed), RATE) for seed in range(8)]).save(tmp_path / "model")
+        for seed in range(3):
+            save(tmp_path / "later/whine" / f"{seed}.wav", hum(30 + seed, whine=0.05))
+        assert "could be more normal" in command("update", tmp_path / "model", tmp_path / "later/whine", fails=True)
+        assert "still an alarm" in command("update", tmp_path / "model", tmp_path / "later")
+        model, drone = SoundClassifier.load(tmp_path / "model"), 0.05 * np.sin(np.arange(3 * RATE) * 0.6)
+        parts = [hum(40, 0, 3), hum(41, 0.05, 3), hum(42, 0, 4), hum(43, 0, 3) + drone, hum(44, 0, 3)]
+        found = model.detect((np.concatenate(parts), RATE))
+        assert [(event.label, round(event.start)) for event in found] == [("whine", 3), ("unknown", 10)]
+        assert model.is_known([(part[:RATE], RATE) for part in parts[:4]]).tolist() == [True, True, True, False]

@@ -59,7 +59,7 @@ def live_decoder(encoded: BinaryIO, raw_rate: int | None = None) -> Iterator[Str
         limits.require_format(raw_rate)
     if not pipe.peek(1):
         raise FewsoundError("is empty")
-    if raw_rate is not None:
+    if raw_rate is not None and pipe.peek(4)[:4] != b"RIFF":  # a WAV header knows its rate better
         yield Stream(raw_rate, _samples(pipe, sndfile.Layout(raw_rate)))
     elif header := _read_wav_header(pipe):
         yield Stream(header[0].rate, _wav_blocks(pipe, *header))

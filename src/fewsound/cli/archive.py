@@ -85,7 +85,7 @@ class ScanJob(Job):
             return
         absolute = self.recording.parent.resolve() / self.recording.name
         relative = os.path.relpath(absolute, self.output.parent.resolve())
-        formatter = EventFormatter(self.archive.format, self.archive.model.normal is not None)
+        formatter = EventFormatter(self.archive.format, self.archive.model.stream_alarm is not None)
         path = relative if self.archive.format == "csv" else absolute
         lines = [formatter.header(), *(formatter.line(event, str(path), scan.rate) for event in scan.events)]
         content = "".join(lines).encode(errors="surrogateescape")

@@ -44,7 +44,7 @@ def run(model: Path, files: Sequence[Path], json: bool, unknown: bool, threshold
             clip, given = outcome
             line = {"path": clip.id} | _fields(given, loaded.classes, threshold)
             reasons = [f"novelty {given.novelty:.4f}"] if len(loaded.classes) == 1 else []
-            reasons += ["; ".join(map(str, given.differences))] if given.differences else []
+            reasons += ["; ".join(map(str, given.differences))] if "differences" in line else []
             text = tab_separated(clip.id, line["label"], f"{line['confidence']:.3f}", *reasons)
             print(encoding.dumps(line) if json else text, flush=True)
     refuse_all("files that were not classified", problems)
@@ -60,7 +60,9 @@ def _fields(answer: Answer, classes: Sequence[Any], threshold: float | None) -> 
             fields["confidence"] = round(_one_class_confidence(answer.novelty, threshold), 4)
     if threshold is not None and not answer.known:
         fields |= {"label": UNKNOWN, "nearest": classes[int(best)]}
-    return fields | ({"differences": [*map(asdict, answer.differences)]} if answer.differences else {})
+    return fields | (
+        {"differences": [*map(asdict, answer.differences)]} if answer.differences and threshold is not None else {}
+    )
 
 
 def _one_class_confidence(novelty: float, threshold: float) -> float:

@@ -55,7 +55,7 @@ def run(
         refuse_all(UNFINISHED, problems + archive.run(LaunchOptions(_words(cmd), nj)))
         return
     loaded = load_detecting_model(model)
-    formatter = EventFormatter(format, loaded.normal is not None, several)
+    formatter = EventFormatter(format, loaded.stream_alarm is not None, several)
     if live:
         listen(loaded, inputs[0], rate, threshold, formatter)
     elif several:

@@ -17,6 +17,11 @@ def add_detect(commands: Commands) -> None:
     )
     layout.add_argument("--json", action="store_true", help=JSON)
     add("--out", type=Path, metavar="DIR", help="write a file for each recording; a rerun skips those that are done")
-    add("--rate", type=int, metavar="HZ", help="the stream is raw 16-bit little-endian mono at this rate")
+    add(
+        "--rate",
+        type=int,
+        metavar="HZ",
+        help="the stream is raw 16-bit little-endian mono at this rate, unless it has a WAV header",
+    )
     add("--nj", type=int, metavar="N", help="recordings to scan at a time; default: one for each core")
     add("--cmd", default="local", help="with --out, where to scan: local (default), slurm, or Kaldi's queue.pl etc.")

@@ -32,13 +32,13 @@ def run(data: Path, model: Path, report: Path | None, skip_bad: bool, allow_leak
     loaded = load_detecting_model(model, with_training_set=True)
     recordings, remarks = _without_training_files(loaded, annotations.recordings, allow_leaks)
     classes = {str(label) for label in loaded.classes if not is_background(label)}
-    if loaded.normal is None:
+    if (alarm := loaded.stream_alarm) is None:
         remarks += _unknown_labels(recordings, classes)
         threshold, sweep = DEFAULT_THRESHOLD, THRESHOLDS  # a threshold only drops events, so one scan serves them all
     else:
-        remarks.append(f"The model is an alarm, so every label but {', '.join(classes)} counts as {UNKNOWN}")
-        recordings, classes = [_as_abnormal(recording, classes) for recording in recordings], {UNKNOWN}
-        threshold, sweep = loaded.novelty_threshold(), ()  # another threshold would move the alarms' edges
+        remarks.append(f"The model is an alarm, so every label but {alarm.label} counts as {UNKNOWN}")
+        recordings, classes = [_as_abnormal(recording, {str(alarm.label)}) for recording in recordings], {UNKNOWN}
+        threshold, sweep = float(alarm.head.threshold), ()  # another threshold would move the alarms' edges
     scorer, scored, problems = _score(loaded, recordings, classes, min([threshold, *sweep]))
     if not (skip_bad and scored):
         refuse_all("recordings that cannot be scored; --skip-bad leaves them out", problems)
@@ -66,6 +66,7 @@ def _score(
             if problem := scan.fault or _overshoot(recording, scan.seconds):
                 problems.append(problem)
             else:
+                scan.events = [replace(e, label=UNKNOWN) for e in scan.events] if model.stream_alarm else scan.events
                 _compare(scorer, recording, scan, classes)
                 scored.append(recording)
     return scorer, scored, problems

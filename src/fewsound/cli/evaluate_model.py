@@ -36,7 +36,8 @@ def score_stored_model(data: Path, folder: Path, skip_bad: bool, allow_leaks: bo
     """The scores of a model on the clips that it was not trained on."""
     model = load_model(folder, with_training_set=True)
     classes = [str(label) for label in model.classes]
-    source = Source(clips_for_model(data, classes))
+    alarm = model.alarm if isinstance(model, EncoderModel) else None
+    source = Source(clips_for_model(data, classes, str(alarm.label) if alarm else None))
     ingested = ingest_with_torch(source, lambda _, samples, rate: model.answer(samples, rate), skip_bad)
     answers = ingested.results
     training_set = model.training_set if isinstance(model, EncoderModel) else None

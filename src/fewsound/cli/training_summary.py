@@ -28,7 +28,7 @@ def summarise_training(
     if model.classifier:
         cer, estimate = _estimate(model, seed, allow_leaks)
         lines += estimate
-    elif model.normal:
+    elif model.alarm:
         lines.append(
             f'With one class, the model is an alarm: it answers "{UNKNOWN}" above a novelty of '
             f'{model.novelty_threshold():.3g}, and otherwise "{label}". To find this sound in recordings instead, '

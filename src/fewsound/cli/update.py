@@ -22,7 +22,13 @@ def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_b
         old = EncoderModel.load(model, with_training_set=True)
         before = len(old.require_training_set().clips)
         earlier = [str(label) for label in old.classes]
-        read = read_data(data, clips_for_model(data, earlier), old.encoder, skip_bad) if data else None
+        read = (
+            read_data(
+                data, clips_for_model(data, earlier, str(old.alarm.label) if old.alarm else None), old.encoder, skip_bad
+            )
+            if data
+            else None
+        )
         new, remarks = update_model(old, read.training_set if read else None, [*map(as_label, remove)])
         lines, notes = summarise_training(new, [*(read.findings if read else []), *remarks], seed, allow_leaks)
         saving.write(new, model, notes | {"skipped": read.skipped if read else []})
@@ -31,6 +37,8 @@ def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_b
     for change, labels in (("New classes", now - set(earlier)), ("Removed classes", set(earlier) - now)):
         if labels:
             print(f"{change}: {', '.join(sorted(labels))}")
-    if old.normal and not new.normal:
-        print("The alarm has become a classifier. Use `classify --unknown` for sounds that are unlike every class")
+    if new.stream_alarm and new.classifier:
+        print("The model is still an alarm: `detect` reports abnormal sound, and names the faults that it knows")
+    if new.alarm and new.classifier:
+        print("`classify` now names one of the classes. Add --unknown to catch faults of a new kind")
     print(f"Updated the model in {model} from {before} to {counted(len(new.require_training_set().clips), 'clip')}")

@@ -54,6 +54,7 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
         yield warning(f"trained on but never tested, as a class needs two groups for that: {', '.join(untested)}")
     if untrained := [label for label, used in folds.items() if len(used) == 1 and TRAIN_ONLY not in used]:
         yield warning(f"all in one fold, so never trained on when tested, and always wrong: {', '.join(untrained)}")
+    yield from _dominated(clips)
     tested = tested_folds(clips)
     if len(tested) > 1 and "test" in map(str.lower, tested):
         advice = f"to test only one, call the rest {TRAIN_ONLY}"
@@ -71,6 +72,18 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
     if sides := next((list(by_fold.values()) for by_fold in series if len(by_fold) > 1), None):
         pair = f"{sides[0][0].name} and {sides[1][0].name}"
         yield warning(f"scores may be optimistic, as different folds seem to share a recording ({pair})")
+
+
+def _dominated(clips: Sequence[Clip]) -> Iterator[Finding]:
+    """A note on classes that one fold holds most of because their files seem to share a recording."""
+    tested = [clip for clip in merge_related_groups(clips) if clip.fold != TRAIN_ONLY]
+    for label, members in sorted(grouped(tested, "label").items()) if not has_groups(clips) else ():
+        largest = max(map(len, grouped(members, "group").values()))
+        if len(members) >= 6 and 3 * largest >= 2 * len(members):
+            yield note(
+                f"Note: {largest} of the {len(members)} clips of {label} seem to share a recording. They are tested "
+                "together, on a model with few clips of that class, so the error may be too high. Add other recordings"
+            )
 
 
 def label_doubts(clips: Sequence[Clip]) -> Iterator[Finding]:

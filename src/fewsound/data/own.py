@@ -44,19 +44,23 @@ def labelled_clips(path: Path) -> list[Clip]:
     return clips
 
 
-def clips_for_model(path: Path, classes: Sequence[str]) -> list[Clip]:
-    """As `labelled_clips`, for a model with these classes. Audio outside class folders never starts a new class."""
+def clips_for_model(path: Path, classes: Sequence[str], normal_class: str | None) -> list[Clip]:
+    """As `labelled_clips`, for a model with these classes. For an alarm, "normal" names its `normal_class`."""
     if (recordings := annotated_recordings(path)) and not any(recording.events for recording in recordings):
         return []  # recordings in which nothing is to be found
     clips = labelled_clips(path)
-    if clips[0].segment or (clips[0].label in classes and path.is_dir()):
+    if normal_class and NORMAL not in classes:
+        clips = [replace(clip, label=normal_class) if clip.label.lower() == NORMAL else clip for clip in clips]
+    if recordings:
         return clips
-    if _is_recording(path) and len(classes) == 1:
-        return [replace(clips[0], label=classes[0])]
-    if _is_recording(path) or _is_one_class_folder(path):
+    if _is_recording(path):
+        if not normal_class and len(classes) > 1:
+            raise FewsoundError(f"{path} does not say which class it is of; put it in a folder named after its class")
+        return [replace(clips[0], label=normal_class or classes[0])]
+    if normal_class and _is_one_class_folder(path) and clips[0].label not in classes:
         raise FewsoundError(
-            f"{path} does not say which class its sound is of. Give a folder that holds a folder for each class, "
-            f"such as DATA/{classes[0]}/ for more of that class, or DATA/NAME/ for a new one"
+            f"{path} could be more normal sound, or a fault. If it is normal, rename it to {NORMAL}. If it is a fault, "
+            f"put it inside another folder, as DATA/{clips[0].label}, and give DATA"
         )
     return clips
 

@@ -51,6 +51,8 @@ class SoundList(Source):
     def __init__(self, sounds: Iterable[Sound]) -> None:
         if isinstance(sounds, str | os.PathLike):
             raise FewsoundError(f"expected a list of sounds; for one file, write [{str(sounds)!r}]")
+        if isinstance(sounds, tuple) and len(sounds) == 2 and isinstance(sounds[1], int | float | np.number):
+            raise FewsoundError("expected a list of sounds; for one array, write [(samples, rate)]")
         self.arrays: dict[str, tuple[ArrayLike, float]] = {}
         clips = []
         for index, sound in enumerate(sounds):

@@ -6,8 +6,9 @@ CUSUM (1954), and an alarm needs a sum of EVIDENCE. A gross fault reaches that a
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -113,13 +114,14 @@ class _Stretch:
     highest: float = 0.0
     worst: _Window | None = None  # in the part that has not been reported
     reported: bool = False
+    label: Any = UNKNOWN
 
 
 class AnomalyDetector:
     """Finds abnormal stretches in mono sound at `rate` that arrives in blocks. Their sizes change nothing.
 
     `threshold` is a novelty, by default the head's. An alarm that lasts is reported after a few seconds, and then
-    in abutting `Continuation`s.
+    in abutting `Continuation`s. `name` gives an alarm its label, from the samples of its most abnormal window so far.
 
         detector = AnomalyDetector(encoder, head, profile, rate)
         for block in blocks:
@@ -128,7 +130,13 @@ class AnomalyDetector:
     """
 
     def __init__(
-        self, encoder: Encoder, head: NoveltyHead, profile: NormalProfile, rate: float, threshold: float | None = None
+        self,
+        encoder: Encoder,
+        head: NoveltyHead,
+        profile: NormalProfile,
+        rate: float,
+        threshold: float | None = None,
+        name: Callable[[audio.Samples], Any] = lambda samples: UNKNOWN,
     ) -> None:
         if not profile.is_continuous:
             raise FewsoundError(
@@ -140,6 +148,7 @@ class AnomalyDetector:
         self._blocks: list[audio.Samples] = []  # the sound from `_kept` on
         self._kept = self._next = 0  # in samples; `_next` is the start of the next window
         self._stretch: _Stretch | None = None
+        self._name = name
 
     def push(self, samples: ArrayLike) -> list[Event]:
         """Take the next samples, as floats in [-1, 1] or as int16 or int32, and return the events that they settle."""
@@ -195,6 +204,8 @@ class AnomalyDetector:
             return []
         kind, rate = AnomalyContinuation if stretch.reported else Anomaly, self._scorer.rate
         novelty = 0.5 + 0.5 * math.tanh(stretch.worst.log_odds / 2)
-        event = kind(stretch.start / rate, stretch.end / rate, UNKNOWN, novelty, self._scorer.explain(stretch.worst))
+        stretch.label = stretch.label if stretch.reported else self._name(stretch.worst.samples)
+        differences = self._scorer.explain(stretch.worst)
+        event = kind(stretch.start / rate, stretch.end / rate, stretch.label, novelty, differences)
         stretch.start, stretch.worst, stretch.reported = stretch.end, None, True
         return [event]

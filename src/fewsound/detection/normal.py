@@ -116,7 +116,7 @@ class NormalFit:
         """A sentence for each clip that is odd, or has odd windows."""
         for clip, count in Counter(example.clip for example in self.odd).items():
             first = next(example for example in self.odd if example.clip == clip)
-            more = f", as were {counted(count - 1, 'later window')}" if count > 1 else ""
+            more = f", together with {counted(count - 1, 'later window')}" if count > 1 else ""
             yield (
                 f"{first.name} is unlike the other normal sound and was left out{more}. "
                 "Listen to it: if it is normal, add more recordings like it"

@@ -1,10 +1,10 @@
 """The default model, which model.json and the recipes call `cnn`: an encoder with heads on its output."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -23,7 +23,7 @@ from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderDescri
 from fewsound.errors import FewsoundError
 from fewsound.files import WEIGHTS
 from fewsound.heads.classifier import NOVELTY_THRESHOLD, ClassifierHead
-from fewsound.heads.novelty import NoveltyHead
+from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 from fewsound.model.base import Answer, Model, stored_classes
 from fewsound.model.folder import Files, StoredModel, read_folder
 from fewsound.model.migrations import description_from_format1, head_from_format1
@@ -31,7 +31,16 @@ from fewsound.model.training_set import CLIPS, TENSORS, TrainingSet
 
 KIND = "cnn"
 OTHER_KIND = "this needs a cnn, as `fewsound train` makes; {} is of kind {}"
-NOVELTY, NORMAL, DETECTOR = "novelty.safetensors", "normal.safetensors", "detector.safetensors"
+NOVELTY, DETECTOR = "novelty.safetensors", "detector.safetensors"
+ALARM, NORMAL = "alarm.safetensors", "normal.safetensors"
+
+
+class Alarm(NamedTuple):
+    """What is normal for one class: a novelty head fitted on that class alone, and the profile of its sound."""
+
+    label: Any
+    head: NoveltyHead
+    profile: NormalProfile
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,9 @@ class EncoderModel(Model):
 
     Attributes:
         classifier: None for a model of one class.
-        novelty: None for a model from a recipe or of format 1, whose classifier gives a weaker novelty score.
-        normal: Only for an alarm: a model of normal sound, which detects whatever differs from it.
+        novelty: None for an alarm of one class, and for a model from a recipe or of format 1, whose classifier gives
+            a weaker novelty score.
+        alarm: For a model that was trained on normal sound alone. It stays when an update adds faults as classes.
         stored_detector: The detector head, if it was loaded. Use `detector`.
         training_set: None if it was not stored, or not asked for in loading.
     """
@@ -50,31 +60,50 @@ class EncoderModel(Model):
     classifier: ClassifierHead | None
     classes: Sequence[Any]
     novelty: NoveltyHead | None = None
-    normal: NormalProfile | None = None
+    alarm: Alarm | None = None
     stored_detector: DetectorHead | None = None
     training_set: TrainingSet | None = None
 
     @cached_property
     def detector(self) -> DetectorHead | None:
         """The detector head. It is fitted when first needed, so a program that only classifies does not wait for it."""
-        if self.stored_detector or self.normal or not (training_set := self.training_set):
+        if self.stored_detector or self.stream_alarm or not (training_set := self.training_set):
             return self.stored_detector
         numbers = {str(label): number for number, label in enumerate(self.classes)}
         clips = training_set.example_clips()
         examples, labels = [training_set.examples[c.digest] for c in clips], [numbers.get(c.label) for c in clips]
         return fit_detector(self.encoder, examples, labels, [clip.group for clip in clips], self.classes)
 
+    @property
+    def stream_alarm(self) -> Alarm | None:
+        """The alarm, if it is what detection uses. Separate hits of several classes are detected as events."""
+        return self.alarm if self.alarm and (self.alarm.profile.is_continuous or not self.classifier) else None
+
+    @property
+    def novelty_head(self) -> NoveltyHead | None:
+        """The head that gives a clip's novelty."""
+        return self.novelty or (self.alarm.head if self.alarm else None)
+
     def novelty_threshold(self, given: float | None = None) -> float:
         """The novelty above which a clip is unknown: the one given, or the model's own."""
-        own = self.novelty.threshold if self.novelty else torch.tensor(NOVELTY_THRESHOLD)
+        own = self.novelty_head.threshold if self.novelty_head else torch.tensor(NOVELTY_THRESHOLD)
         return checked_threshold(given, float(own))
 
     def answer(self, samples: audio.Samples, rate: float, threshold: float | None = None) -> Answer:
-        """`threshold` replaces the model's own novelty threshold."""
-        threshold, certain = self.novelty_threshold(threshold), torch.ones(1).double()
-        if self.normal and self.novelty:
-            novelty, differences = judge_clip(self.encoder, self.novelty, self.normal, samples, rate, threshold)
-            return Answer(certain, novelty <= threshold, novelty, differences)
+        """`threshold` replaces the model's own. A clip that seems normal, but that the alarm refuses, is unknown."""
+        threshold, alarm = self.novelty_threshold(threshold), self.alarm
+        if alarm and not self.classifier:
+            novelty, differences = judge_clip(self.encoder, alarm.head, alarm.profile, samples, rate, threshold)
+            return Answer(torch.ones(1).double(), novelty <= threshold, novelty, differences)
+        answer = self._classify(samples, rate, threshold)
+        if alarm and self._likeliest(answer) == alarm.label:
+            novelty, differences = judge_clip(self.encoder, alarm.head, alarm.profile, samples, rate)
+            return replace(
+                answer, known=answer.known and novelty <= alarm.head.threshold.item(), differences=differences
+            )
+        return answer
+
+    def _classify(self, samples: audio.Samples, rate: float, threshold: float) -> Answer:
         embedding = self.encoder.embed(samples, rate)[None]
         if self.novelty:
             novelty = float(self.novelty.log_odds(embedding).double().sigmoid())
@@ -82,14 +111,26 @@ class EncoderModel(Model):
             novelty = float(self.classifier.novelty(embedding))
         else:
             raise FewsoundError("this model has too few examples to classify clips; it can only detect")
-        probabilities = self.classifier(embedding)[0].double().softmax(0) if self.classifier else certain
-        return Answer(probabilities, novelty <= threshold, novelty)
+        logits = self.classifier(embedding)[0] if self.classifier else torch.zeros(1)
+        return Answer(logits.double().softmax(0), novelty <= threshold, novelty)
+
+    def _likeliest(self, answer: Answer) -> Any:
+        return self.classes[int(answer.probabilities.argmax())]
 
     def stream(self, rate: float, threshold: float | None = None) -> Listener:
         """A detector for one stream of sound: of events or, for an alarm, of abnormal stretches."""
-        if self.normal and self.novelty:
-            return AnomalyDetector(self.encoder, self.novelty, self.normal, rate, threshold)
-        return Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
+        if not (alarm := self.stream_alarm):
+            return Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
+
+        def fault(samples: audio.Samples) -> Any:
+            answer = self._classify(samples, rate, self.novelty_threshold()) if self.classifier else None
+            return (
+                self._likeliest(answer)
+                if answer and answer.known and self._likeliest(answer) != alarm.label
+                else UNKNOWN
+            )
+
+        return AnomalyDetector(self.encoder, alarm.head, alarm.profile, rate, threshold, fault)
 
     def detect(self, rate: float, blocks: Iterable[audio.Samples], threshold: float | None = None) -> Iterator[Event]:
         """The events in a whole recording, in order."""
@@ -104,11 +145,13 @@ class EncoderModel(Model):
         return self.training_set
 
     def description(self) -> dict[str, Any]:
-        return {"network": KIND, **self.encoder.description(), "classes": self.classes}
+        normal = {"normal_class": self.alarm.label} if self.alarm else {}
+        return {"network": KIND, **self.encoder.description(), "classes": self.classes, **normal}
 
     def files(self, encoder_file: Path | None = None) -> Files:
         """`encoder_file` already holds this encoder's weights; the runs of an experiment share it by hard links."""
-        heads = {WEIGHTS: self.classifier, NOVELTY: self.novelty, NORMAL: self.normal, DETECTOR: self.detector}
+        heads = {WEIGHTS: self.classifier, NOVELTY: self.novelty, DETECTOR: self.detector}
+        heads |= {ALARM: self.alarm.head, NORMAL: self.alarm.profile} if self.alarm else {}
         return {
             ENCODER_WEIGHTS: encoder_file or tensor_bytes(self.encoder.weights()),
             **{name: tensor_bytes(head.state_dict()) for name, head in heads.items() if head},
@@ -132,7 +175,7 @@ class EncoderModel(Model):
             stored_classifier(stored) if len(classes) > 1 or stored.has(WEIGHTS) else None,
             classes,
             NoveltyHead.from_state(stored.tensors(NOVELTY), stored.folder / NOVELTY) if stored.has(NOVELTY) else None,
-            NormalProfile.from_state(stored.tensors(NORMAL), stored.folder / NORMAL) if stored.has(NORMAL) else None,
+            _stored_alarm(stored) if stored.has(ALARM) else None,
             DetectorHead.from_state(stored.tensors(DETECTOR)) if stored.has(DETECTOR) else None,
             TrainingSet.from_stored(stored) if kept else None,
         )
@@ -143,6 +186,14 @@ def as_encoder_model(model: Model) -> EncoderModel:
     if not isinstance(model, EncoderModel):
         raise FewsoundError(OTHER_KIND.format("this model", model.description()["network"]))
     return model
+
+
+def _stored_alarm(stored: StoredModel) -> Alarm:
+    return Alarm(
+        stored.description["normal_class"],
+        NoveltyHead.from_state(stored.tensors(ALARM), stored.folder / ALARM),
+        NormalProfile.from_state(stored.tensors(NORMAL), stored.folder / NORMAL),
+    )
 
 
 def _encoder_description(stored: StoredModel) -> EncoderDescription:

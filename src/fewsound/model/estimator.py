@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from fewsound import audio, limits
 from fewsound.data.clip import as_label
 from fewsound.data.findings import Finding
+from fewsound.data.own import NORMAL
 from fewsound.data.sounds import UNREADABLE, Result, Unreadable
 from fewsound.data.source import Location, Sound, SoundList, as_pair, checked_pair
 from fewsound.detection.detector import Listener
@@ -74,14 +75,16 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array, tags.input_tags.one_d_array, tags.input_tags.string = False, True, True
         return tags
 
-    def fit(self, X: Iterable[Sound], y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: Iterable[Sound], y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Train on the sounds `X` with the labels `y`, which are text or whole numbers, and return the classifier.
 
+        Without `y`, every sound is "normal".
         Sounds with the same value in `groups`, such as those of one recording session, are held out together
         when the model is calibrated.
         """
-        encoder = self._new_encoder()
-        return self._use(*fit_model(encoder, *self._read(encoder, SoundList(X), _labels(y).tolist(), groups)))
+        encoder, sounds = self._new_encoder(), SoundList(X)
+        labels = [NORMAL] * len(sounds.listed) if y is None else _labels(y).tolist()
+        return self._use(*fit_model(encoder, *self._read(encoder, sounds, labels, groups)))
 
     def partial_fit(
         self,

@@ -44,18 +44,24 @@ class ClipGraph(torch.nn.Module):
 
     def __init__(self, model: EncoderModel) -> None:
         super().__init__()
-        self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty
+        self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty_head
+        self.alarm = model.alarm.head if model.alarm and model.classifier else None
         self.remove_offset = model.encoder.description()["embedding"]["remove_offset"]
         self.outputs = ["probabilities", "novelty", "novelty_log_odds"][
             : 3 if self.novelty else 2 if self.classifier else 1
-        ]
+        ] + ["alarm_log_odds"] * bool(self.alarm)
 
     def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
         embeddings = self.encoder(without_offsets(waveforms) if self.remove_offset else waveforms)
         probabilities = self.classifier(embeddings).softmax(1) if self.classifier else torch.ones_like(waveforms[:, :1])
         if self.novelty:
             log_odds = self.novelty.log_odds(embeddings)
-            return probabilities, log_odds.sigmoid(), log_odds
+            return (
+                probabilities,
+                log_odds.sigmoid(),
+                log_odds,
+                *([self.alarm.log_odds(embeddings)] if self.alarm else []),
+            )
         return (probabilities, self.classifier.novelty(embeddings)) if self.classifier else (probabilities,)
 
 
@@ -72,8 +78,9 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
     proto = _traced(clips, torch.zeros(2, rate), clips.outputs, dynamic_shapes=({0: "batch", 1: "samples"},))
     metadata: dict[str, Any] = {"labels": json.dumps(list(model.classes)), "sample_rate": rate}
     metadata |= {"novelty_threshold": model.novelty_threshold()} if "novelty" in clips.outputs else {}
-    if model.normal and model.normal.is_continuous:
-        hop = model.normal.hop_samples(rate)
+    metadata |= {"alarm_threshold": float(model.alarm.head.threshold)} if model.alarm else {}
+    if model.alarm and model.alarm.profile.is_continuous:
+        hop = model.alarm.profile.hop_samples(rate)
         metadata |= {"detection": "alarm", "window_samples": HOPS * hop, "hop_samples": hop}
         metadata |= {"alarm_evidence": EVIDENCE * HOPS, "alarm_recovery": RECOVERY * HOPS}
     elif model.detector:

@@ -15,7 +15,7 @@ from fewsound.heads.novelty import UNKNOWN
 from fewsound.heads.novelty_fit import fit_novelty
 from fewsound.heads.novelty_one_class import FEWEST
 from fewsound.heads.ridge import Ridge
-from fewsound.model.encoder_model import EncoderModel
+from fewsound.model.encoder_model import Alarm, EncoderModel
 from fewsound.model.training_set import TrainingSet
 
 
@@ -42,17 +42,24 @@ def fit_model(
         enough = len({clip.digest for clip in clips}) >= FEWEST
         return replace(model, novelty=_fit_normal(model, training_set, clips).head if enough else None), []
     _require_windows(training_set)
-    fit = _fit_normal(model, training_set, clips)
-    return replace(model, novelty=fit.head, normal=fit.profile), [
-        *map(warning, fit.warnings()),
-        *map(note, fit.remarks()),
-    ]
+    return _with_alarm(model, classes[0])
+
+
+def _with_alarm(model: EncoderModel, label: Any) -> tuple[EncoderModel, list[Finding]]:
+    """The model with an alarm for one of its classes."""
+    training_set = model.require_training_set()
+    fit = _fit_normal(model, training_set, [clip for clip in training_set.clips if clip.label == str(label)])
+    findings = [*map(warning, fit.warnings()), *map(note, fit.remarks())]
+    return replace(model, alarm=Alarm(label, fit.head, fit.profile)), findings
 
 
 def update_model(
     model: EncoderModel, new: TrainingSet | None, remove: Collection[str], values: Mapping[str, Any] | None = None
 ) -> tuple[EncoderModel, list[Finding]]:
-    """The model that `fit_model` gives for the old clips, less the classes in `remove`, and the `new` ones."""
+    """The model that `fit_model` gives for the old clips, less the classes in `remove`, and the `new` ones.
+
+    An alarm that is given other classes also stays an alarm, so that it still catches faults of a new kind.
+    """
     training_set = model.require_training_set()
     labels = classes_of(training_set.clips)
     if missing := sorted(set(remove) - set(labels)):
@@ -63,12 +70,15 @@ def update_model(
             f"with its own class, such as {labels[0]} or the name of a fault"
         )
     training_set = training_set.without(remove) if remove else training_set
-    findings = list(_given_again(training_set.clips, new.clips)) if new else []
+    findings = list(_compared(training_set.clips, new.clips)) if new else []
     training_set = training_set.joined(new) if new else training_set
     if not training_set.clips:
         raise FewsoundError("no class would be left in the model")
     updated, remarks = fit_model(model.encoder, training_set, _class_values(model, training_set, values or {}))
-    if updated.normal is None and (short := training_set.classes_short_of_examples()):
+    if model.alarm and updated.classifier and model.alarm.label in updated.classes:
+        updated, of_alarm = _with_alarm(updated, model.alarm.label)
+        remarks += of_alarm
+    if not updated.stream_alarm and (short := training_set.classes_short_of_examples()):
         findings.append(warning(f"the detector has fewer examples of {', '.join(short)} than `train` would give it"))
     return updated, findings + remarks
 
@@ -85,7 +95,12 @@ def _class_values(model: EncoderModel, training_set: TrainingSet, given: Mapping
     return values
 
 
-def _given_again(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:
+def _compared(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:
+    """Remarks on classes that are spelt almost like old ones, and on clips that are given again."""
+    spellings = {label.casefold(): label for label in classes_of(old)}
+    for label in sorted(set(classes_of(new)) - set(classes_of(old))):
+        if other := spellings.get(label.casefold()):
+            yield warning(f"{label} is a new class, though it differs from {other} only in case")
     labels = {clip.digest: clip.label for clip in old}
     if same := [clip for clip in new if labels.get(clip.digest) == clip.label]:
         yield note(f"The model already had {counted(len(same), 'clip')} of these, which count once")

@@ -214,17 +214,18 @@ def _collect(pairs: Sequence[_Pair], root: Path, remarks: list[str]) -> Annotati
     for pair in pairs:
         by_recording[pair.recording.resolve()].append(pair)
     unedited = {file for file in {pair.file for pair in pairs} if is_unedited(file)}
-    marked, unreviewed = {}, 0
+    marked, unreviewed = {}, []
     for found in by_recording.values():
         edited = [pair for pair in found if pair.file not in unedited]  # corrections replace the detections
         used = edited or found
-        unreviewed += not edited
+        unreviewed += [] if edited else [used[0].file.name]
         if _are_versions([pair for pair in used if pair.by_name]):
             problems.append(f"{used[0].recording}: {' and '.join(pair.file.name for pair in used)}")
         marked[used[0].recording] = [annotation for pair in used for annotation in pair.annotations]
     refuse_all("recordings with annotation files that differ; keep one for each, or join them", problems)
     if unreviewed:
-        remarks.append(f"the annotations of {counted(unreviewed, 'recording')} are detections that were not edited")
+        count, names = counted(len(unreviewed), "recording"), ", ".join(sorted(unreviewed)[:10])
+        remarks.append(f"the annotations of {count} are detections that were not edited, such as {names}")
     return Annotations.collect(marked, root, [*remarks, *sorted({pair.remark for pair in pairs} - {""})])
 
 
