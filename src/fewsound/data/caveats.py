@@ -75,11 +75,11 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
 
 
 def _dominated(clips: Sequence[Clip]) -> Iterator[Finding]:
-    """A note on classes that one fold holds most of because their files seem to share a recording."""
+    """A note on classes that one fold holds half or more of because their files seem to share a recording."""
     tested = [clip for clip in merge_related_groups(clips) if clip.fold != TRAIN_ONLY]
     for label, members in sorted(grouped(tested, "label").items()) if not has_groups(clips) else ():
         largest = max(map(len, grouped(members, "group").values()))
-        if len(members) >= 6 and 3 * largest >= 2 * len(members):
+        if len(members) >= 6 and 2 * largest >= len(members):
             yield note(
                 f"Note: {largest} of the {len(members)} clips of {label} seem to share a recording. They are tested "
                 "together, on a model with few clips of that class, so the error may be too high. Add other recordings"

@@ -31,6 +31,7 @@ CUT_SECONDS = FEWEST * WINDOW_SECONDS  # a clip of this length has windows, whic
 LONG_SECONDS = 12.0  # a longer clip is always represented by its windows
 MOST_WINDOWS, MOST_EXAMPLES = 128, 512  # of one clip, and of a fit; both are spread evenly
 STRETCHES = 8  # a recording is held out in this many consecutive parts
+LARGEST_SHARE, LARGEST_FOUND_SHARE = 0.5, 0.35  # of the examples, in one held-out part; see `_units`
 MOST_FOLDS, MOST_HELD_OUT_WORK = 16, 2048  # folds, and folds times examples
 CONTINUOUS_SECONDS, CONTINUOUS_SHARE = 0.75, 0.6  # continuous sound lasts this long, and this share of its clip
 
@@ -201,20 +202,28 @@ def _examples(clip: Clip, embedding: Embedding, summary: ClipSummary, few_clips:
 
 
 def _units(examples: Sequence[Example], clips: Sequence[Clip]) -> Tensor:
-    """Numbers the parts that are held out together: groups if there are enough, else clips, else their stretches."""
-    group_of = {clip.id: clip.group for clip in merge_related_groups(clips, ["source"])}
-    groups: list[object] = [group_of[example.clip.id] for example in examples]
+    """Numbers the parts that are held out together: groups if there are enough, else clips, else their stretches.
+
+    Files that seem to share a recording form a group only if no such group is large. A large one is usually just the
+    commonest state of a steady sound, and holding all of it out would raise the threshold above real faults.
+    """
+
+    def groups(*marks: str) -> list[object]:
+        group_of = {clip.id: clip.group for clip in merge_related_groups(clips, marks)}
+        return [group_of[example.clip.id] for example in examples]
+
     sounds: list[object] = [example.clip.sound for example in examples]
     stretches: list[object] = [(example.clip.digest, example.stretch) for example in examples]
-    keys = next((keys for keys in (groups, sounds) if _can_hold_out(keys)), stretches)
+    choices = (groups("source"), LARGEST_FOUND_SHARE), (groups(), LARGEST_SHARE), (sounds, LARGEST_SHARE)
+    keys = next((keys for keys, share in choices if _can_hold_out(keys, share)), stretches)
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     return torch.tensor([numbers[key] for key in keys])
 
 
-def _can_hold_out(keys: Sequence[object]) -> bool:
-    """Whether there are enough parts, and none holds more than half of the examples."""
+def _can_hold_out(keys: Sequence[object], largest_share: float) -> bool:
+    """Whether there are enough parts, and none holds more than this share of the examples."""
     sizes = Counter(keys).values()
-    return len(sizes) >= FEWEST and 2 * max(sizes) <= len(keys)
+    return len(sizes) >= FEWEST and max(sizes) <= largest_share * len(keys)
 
 
 def _false_alarms(alarms: Tensor, independent: int) -> FalseAlarms:
