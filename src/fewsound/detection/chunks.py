@@ -1,7 +1,7 @@
 """Cutting a stream into chunks on a fixed grid, so that the sizes of the pushed blocks have no effect."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
@@ -30,8 +30,8 @@ class Chunk(NamedTuple):
     """What is known about HOP frames, or about several such chunks in a row."""
 
     samples: Samples
-    power: Tensor  # [frames, bands]
-    stages: list[Tensor]  # [steps, width] for each stage of the encoder
+    power: Values  # [frames, bands]
+    stages: list[Values]  # [steps, width] for each stage of the encoder
     energy: Values  # [frames]: the sum over the bands
     foreground: Values  # [frames]: the part of it that the background does not explain
     contrast: Values  # [frames]: the mean over the bands
@@ -39,16 +39,19 @@ class Chunk(NamedTuple):
     activity: Values  # [frames, outputs]: probabilities, laid out as the frame head's
 
     @classmethod
-    def joined(cls, chunks: Sequence["Chunk"]) -> "Chunk":
-        samples, power, stages, *arrays = zip(*chunks, strict=True)
-        joined = [torch.cat(stage) for stage in zip(*stages, strict=True)]
-        return cls(np.concatenate(samples), torch.cat(power), joined, *map(np.concatenate, arrays))
+    def joined(cls, chunks: Sequence["Chunk"], first: int = 0) -> "Chunk":
+        """Single chunks in a row, from the frame `first`, which is a multiple of BLOCK."""
+
+        def join(parts: Sequence[Any]) -> Any:
+            return np.concatenate([parts[0][first % HOP * len(parts[0]) // HOP :], *parts[1:]])
+
+        samples, power, stages, *arrays = zip(*chunks[first // HOP :], strict=True)
+        return cls(join(samples), join(power), list(map(join, zip(*stages, strict=True))), *map(join, arrays))
 
 
 def span_means(values: Values, spans: Sequence[Span]) -> Values:
     """The mean [spans, ...] of values [frames, ...] in each span."""
-    edges, frames = np.array(spans), np.arange(len(values))
-    return ((frames >= edges[:, :1]) & (frames < edges[:, 1:])) / np.diff(edges) @ values
+    return np.array([np.add.reduce(values[first:last]) / (last - first) for first, last in spans], float)
 
 
 class Chunker:

@@ -1,8 +1,8 @@
 """From evidence to log-odds, and from log-odds to confidence.
 
-The log-odds of a short event are a sum of terms. Their constants are the rounded coefficients of one multinomial
-logistic regression on the candidate spans of all development tasks in benchmarks/detection.py. SCORE_OFFSET
-is 0.03 below its fitted value, which gave a higher F1 there.
+The log-odds of a short event are a sum of terms. Their constants began as the coefficients of one multinomial
+logistic regression on the candidate spans of all development tasks in benchmarks/detection.py, and some were then
+moved for a higher F1 there.
 """
 
 import numpy as np
@@ -16,10 +16,12 @@ SLOPE = 13.6  # log-odds for a unit of a short class's score
 USUAL_SHARE, SHARED_SCORE, SCORE_OFFSET, UNMARKED_SCORE = 0.52, 1.37, -0.24, -0.11  # see `event_boundary`
 SHARING_CLASSES = (3, 10)  # the numbers of classes that the regression saw a trend between
 LOWEST_BOUNDARY = 0.05
-EMBEDDED_ODDS = 7.0  # against a span that sound continues on both sides of, such as a part of a sentence
+EMBEDDED_ODDS = 8.0  # against a span that sound continues on both sides of, such as a part of a sentence
 SERIAL_FRAMES = (10, 25)  # sounds under the first length often come in quick series; from the second, those odds apply
-ACTIVITY_ODDS = 0.36  # for each unit of the frame head's log-odds
-LENGTH_ODDS, MOST_DEVIATIONS = 0.06, 8  # for each squared deviation from a class's usual length, up to this many
+ACTIVITY_ODDS = 0.42  # for each unit of the frame head's log-odds
+SHORTER_ODDS, LONGER_ODDS = 0.06, 0.4  # for each squared deviation from a class's usual length; noise hides ends
+MOST_LENGTH_ODDS = 3.84
+LONG_FRAMES, LONG_ODDS = 80, 1.0  # a longer span gains up to these odds, as few parts of a background are so long
 STATE_SHARE = 0.5  # of a lasting class's usual score, at which its odds are even
 STATE_ODDS = 5.0  # against a window with a score of zero
 QUIET_DB = (18, 35)  # how far below its class a sound may be: if the class is steady, and if it is not
@@ -53,9 +55,10 @@ def state_odds(scores: Values, profiles: Profiles) -> Values:
 
 
 def length_odds(frames: Values, profiles: Profiles) -> Values:
-    """Log-odds [spans, classes] against spans that are longer or shorter than a class's examples."""
-    deviations = np.abs(np.log(frames)[:, None] - profiles.log_frames.numpy()) / profiles.log_spread.numpy()
-    return -LENGTH_ODDS * np.minimum(deviations, MOST_DEVIATIONS) ** 2
+    """Log-odds [spans, classes] against spans that are longer or shorter than a class's examples, and for long ones."""
+    deviations = (np.log(frames)[:, None] - profiles.log_frames.numpy()) / profiles.log_spread.numpy()
+    against = (np.where(deviations > 0, LONGER_ODDS, SHORTER_ODDS) * deviations**2).clip(max=MOST_LENGTH_ODDS)
+    return LONG_ODDS * np.log(frames / LONG_FRAMES).clip(0, 1)[:, None] - against
 
 
 def embedded_odds(shares: Values, profiles: Profiles) -> Values:

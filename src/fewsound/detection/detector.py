@@ -77,7 +77,7 @@ class Detector:
         events = [event for batch in self._chunker.finish(FLANK + 1) for event in self._track(batch)]
         return events + self._pieces(self._states.finish(self._chunker.frames) if self._states else [])
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _track(self, batch: Sequence[RawChunk]) -> list[Event]:
         events = []
         for chunk in self._scorer.analyse(batch):

@@ -31,6 +31,7 @@ MOST_EXCERPTS, MOST_FRAMES = 8, 8 * WINDOW
 SMEAR, TAIL = 1, 20  # frames by which the analysis window spreads a sound, and frames that are kept after it
 RANGE_DB = 30  # a sound lasts while it is within this of its peak
 ABOVE_FLOOR_DB, PEAK_DB = 8, 15  # over a noise floor: every frame of a sound, and its peak
+PROMINENT_BANDS = 3  # that a sound must rise in
 STEADY_DB, STEADY_FRAMES = 6, 95  # a clip of this length that varies less was cut from a lasting sound
 LONG_CLIP, EVENT_ENERGY = 2000, 0.7  # in a clip of more frames, sounds are events only with this share of its energy
 FLOOR_QUANTILE, FLOOR_BIAS = 0.2, 1.4  # the noise floor is this quantile of each band, times this
@@ -83,23 +84,26 @@ def smoothed(power: Power) -> Power:
 
 def running_max(values: NDArray[np.floating], reach: int) -> NDArray[np.floating]:
     """The largest value within `reach` places of each."""
-    return nn.functional.max_pool1d(torch.from_numpy(values)[None], 2 * reach + 1, 1, reach)[0].numpy()
+    edge = np.full(reach, -np.inf, values.dtype)
+    values, width = np.concatenate([edge, values, edge]), 1
+    while step := min(width, 2 * reach + 1 - width):
+        values, width = np.maximum(values[:-step], values[step:]), width + step
+    return values
 
 
 def runs(active: NDArray[np.bool_], gap: int = 0) -> list[Span]:
     """The stretches in which `active` is true, joined across pauses of up to `gap` frames."""
-    frames = np.flatnonzero(active)
-    breaks = np.flatnonzero(frames[1:] - frames[:-1] > gap + 1)
-    firsts, lasts = (
-        [*frames[:1].tolist(), *frames[breaks + 1].tolist()],
-        [*frames[breaks].tolist(), *frames[-1:].tolist()],
-    )
+    (frames,) = active.nonzero()
+    if not len(frames):
+        return []
+    (breaks,) = (frames[1:] - frames[:-1] > gap + 1).nonzero()
+    firsts, lasts = [int(frames[0]), *frames[breaks + 1].tolist()], [*frames[breaks].tolist(), int(frames[-1])]
     return [(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
 
 
 def prominence_db(ratios: Power) -> Power:
-    """For each frame of smoothed power over the background's, the level of the third most prominent band."""
-    return 10 * np.log10(np.partition(ratios, -3, axis=1)[:, -3].clip(min=1e-3))
+    """For each frame of smoothed power over the background's, the level of the least of its prominent bands."""
+    return 10 * np.log10(np.partition(ratios, -PROMINENT_BANDS, axis=1)[:, -PROMINENT_BANDS].clip(min=1e-3))
 
 
 def make_example(

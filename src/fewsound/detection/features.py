@@ -55,11 +55,16 @@ def pooled(stages: Sequence[Tensor], energy: Tensor, spans: Sequence[Span], view
     for values, (_, deviation_share, parts_share) in zip(stages, views, strict=True):
         shares = weights @ interpolation(len(values), len(energy))
         means = shares @ values
-        roots = means.sqrt()
+        roots = _root(means)
         result.append(roots[:, 0])
         if deviation_share:
             variance = shares[:, 0] @ values.square() - means[:, 0].square()
-            result.append((variance.relu() + 1e-5).sqrt().sqrt())
+            result.append(variance.relu_().add_(1e-5).rsqrt_().rsqrt_())
         if parts_share:
             result.append((roots[:, 1:] - roots[:, :1]).flatten(1))
     return result
+
+
+def _root(values: Tensor) -> Tensor:
+    """The square root. torch's own takes several times as long on AMD processors."""
+    return (values + 1e-20).rsqrt_().mul_(values)

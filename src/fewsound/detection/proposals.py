@@ -1,5 +1,6 @@
 """Candidate spans for short events, from the frame head's activity and from energy alone."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,15 +19,15 @@ NEAR = 50  # frames on either side, whose peak a loud frame is within RANGE_DB o
 LOUD_PAUSES = (5, 30)  # frames across which loud frames are joined
 
 
-def pieces(activity: Values, shortest: float) -> list[Span]:
-    """Runs of activity, cut where a new event starts, unless that leaves fewer than `shortest` frames."""
+def pieces(activity: Values, shortest: float, after: float = 0) -> list[Span]:
+    """Runs of activity that end after a frame, cut at each new event that leaves `shortest` frames on both sides."""
     result: list[Span] = []
     onset = activity[:, ONSET]
     onsets = np.flatnonzero(onset >= np.maximum(running_max(onset, round(shortest)), NEW_ONSET)).tolist()
     for first, last in runs(activity[:, ANY] > STAY):
-        if activity[first:last, ANY].max() > START:
+        if last > after and activity[first:last, ANY].max() > START:
             cuts = [first]
-            for cut in onsets:
+            for cut in onsets[bisect_left(onsets, first) : bisect_left(onsets, last)]:
                 if cuts[-1] + shortest <= cut <= last - shortest:
                     cuts.append(cut)
             result += zip(cuts, [*cuts[1:], last], strict=True)
@@ -70,7 +71,7 @@ class Proposer:
                 if SHORTEST_SHARE * self._usual[index] < last - first < self._longest:
                     found[first, last] = last - first
         if recent[ANY] > STAY:
-            found.update(self._series(pieces(activity, self.shortest)))
+            found.update(self._series(pieces(activity, self.shortest, after - self._longest)))
         return {span: count for span, count in found.items() if span[1] > after and span[1] - span[0] <= LONGEST}
 
     def _series(self, parts: list[Span]) -> Iterator[tuple[Span, int]]:

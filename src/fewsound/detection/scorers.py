@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk, span_means
@@ -14,15 +14,18 @@ from fewsound.detection.examples import (
     ABOVE_FLOOR_DB,
     LONGEST_EVENT,
     LONGEST_PAUSE,
+    PROMINENT_BANDS,
     Span,
     prominence_db,
     running_max,
     smoothed,
 )
-from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, features_of, pooled
+from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, Views, features_of, pooled
 from fewsound.detection.head import DetectorHead, Profiles
+from fewsound.detection.scanning_encoder import scanning_encoder
+from fewsound.detection.segments import SegmentHead
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.procedural.frames import SILENCE, stage_features
+from fewsound.encoders.procedural.frames import BLOCK, SILENCE, stage_features
 from fewsound.heads.classifier import ClassifierHead
 from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
 
@@ -52,71 +55,74 @@ def _stacked(raw: Sequence[RawChunk]) -> tuple[Tensor, Tensor]:
     return torch.stack([chunk.power for chunk in raw]), torch.stack([chunk.background for chunk in raw])
 
 
-def _inner(values: Tensor) -> Tensor:
-    """The steps of a chunk without its margins."""
-    margin = MARGIN * len(values) // (HOP + 2 * MARGIN)
-    return values[margin:-margin]
+def _inner(values: Values) -> Values:
+    """The steps [chunks, steps, ...] without the margins."""
+    margin = MARGIN * values.shape[1] // (HOP + 2 * MARGIN)
+    return values[:, margin:-margin]
 
 
-def _chunk(raw: RawChunk, features: Features, row: int, stages: list[Tensor], activity: Values) -> Chunk:
-    """One row of a batch, without its margins."""
-    power = _inner(raw.power)
-    return Chunk(
-        raw.samples,
-        power,
-        [_inner(stage) for stage in stages],
-        power.sum(1).numpy(),
-        _inner(features.foreground[row]).numpy(),
-        _inner(features.contrast[row]).mean(1).numpy(),
-        np.full(HOP, float(raw.background.max() < 2 * SILENCE)),
-        activity[MARGIN:-MARGIN],
-    )
+def _chunks(
+    raw: Sequence[RawChunk], power: Tensor, features: Features, stages: Sequence[list[Values]], activity: Values
+) -> list[Chunk]:
+    """The rows of a batch, without their margins. The `stages` have none already."""
+    bands, foreground, contrast = (_inner(part.numpy()) for part in (power, features.foreground, features.contrast))
+    silent = [np.full(HOP, float(chunk.background.numpy().max() < 2 * SILENCE)) for chunk in raw]
+    samples, arrays = [chunk.samples for chunk in raw], (bands.sum(2), foreground, contrast.mean(2))
+    return list(map(Chunk, samples, bands, stages, *arrays, silent, _inner(activity)))
 
 
-def _stands_out(raw: RawChunk) -> bool:
-    """Whether anything in a chunk rises above its background: in a few bands, or in all together."""
-    ratios = smoothed((raw.power / raw.background).numpy())
-    return bool(ratios.mean(1).max() > BROAD_RISE or prominence_db(ratios).max() > ABOVE_FLOOR_DB)
+def _stand_out(power: Tensor, background: Tensor) -> list[int]:
+    """The chunks in which anything rises above the background: in a few bands, or in all together."""
+    ratios = nn.functional.pad(power / background[:, None], (1, 1), "replicate")
+    ratios = ratios[..., :-2] + ratios[..., 1:-1] + ratios[..., 2:]
+    pairs = ratios[:, :-1] + ratios[:, 1:]
+    means = (pairs[:, :-3] + pairs[:, 2:-1]).add_(ratios[:, 4:]).div_(15).numpy()  # of five frames and three bands
+    prominent = (means > 10 ** (ABOVE_FLOOR_DB / 10)).sum(2, dtype=np.int16)
+    return np.flatnonzero((means.mean(2).max(1) > BROAD_RISE) | (prominent.max(1) >= PROMINENT_BANDS)).tolist()
+
+
+def _scores(head: SegmentHead, chunk: Chunk, energy: Values, spans: Sequence[Span], views: Views) -> Values:
+    """[spans, classes], from only those blocks of the chunk that the spans lie in, and the next."""
+    first, frames = min(start for start, _ in spans) // BLOCK * BLOCK, len(energy)
+    last = min(frames, (-(-max(end for _, end in spans) // BLOCK) + 1) * BLOCK)
+    stages = [torch.from_numpy(it[first * len(it) // frames : last * len(it) // frames]) for it in chunk.stages]
+    shifted = [(start - first, end - first) for start, end in spans]
+    return head.scores(pooled(stages, torch.from_numpy(energy[first:last]), shifted, views)).numpy()
 
 
 class HeadScorer:
     """Uses the heads that `fit_detector` trained on scenes."""
 
     def __init__(self, encoder: ProceduralEncoder, head: DetectorHead) -> None:
-        self.encoder, self.head = encoder, head
+        self.encoder, self.head = scanning_encoder(encoder), head
         self.events, self.states = (group.profiles if group else None for group in (head.events, head.states))
-        frames, shape = HOP + 2 * MARGIN, encoder.network.shape
-        sizes = list(zip(shape.strides, shape.widths, strict=True))[1:]
-        self._no_stages = [torch.zeros(frames // stride, width) for stride, width in sizes]
-        self._no_activity = np.zeros((frames, FIRST_CLASS + _count(self.events)), np.float32)
+        sizes = list(zip(encoder.network.shape.strides, encoder.network.shape.widths, strict=True))[1:]
+        self._no_stages = [np.zeros((HOP // stride, width), np.float32) for stride, width in sizes]
 
     def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
         """The encoder takes most of the time, so it skips steady background, unless that could be a state."""
         power, background = _stacked(raw)
-        features, chunks = features_of(None, power, background), []
-        encoded = [row for row, chunk in enumerate(raw) if self.states or _stands_out(chunk)]
-        stages = stage_features(self.encoder, power[encoded], background[encoded]) if encoded else []
-        for row, chunk in enumerate(raw):
-            own, activity = self._no_stages, self._no_activity
-            if row in encoded:
-                own = [stage[encoded.index(row)] for stage in stages]
-            if row in encoded and self.head.frames:
-                # Row by row, because the rounding of a matrix product depends on the number of rows.
-                single = Features([stage[None] for stage in own], *(part[row : row + 1] for part in features[1:]))
-                activity = self.head.frames(single.frame_inputs())[0].sigmoid().numpy()
-            chunks.append(_chunk(chunk, features, row, own, activity))
-        return chunks
+        features, stages = features_of(None, power, background), [self._no_stages] * len(raw)
+        activity = np.zeros((*power.shape[:2], FIRST_CLASS + _count(self.events)), np.float32)
+        if rows := list(range(len(raw))) if self.states else _stand_out(power, background):
+            encoded = [stage.float() for stage in stage_features(self.encoder, power[rows], background[rows])]
+            for row, *own in zip(rows, *(_inner(stage.numpy()) for stage in encoded), strict=True):
+                stages[row] = own
+            if self.head.frames:
+                inputs = Features(encoded, features.contrast[rows], features.foreground[rows]).frame_inputs()
+                activity[rows] = 0.5 + 0.5 * np.tanh(0.5 * self.head.frames(inputs).numpy())  # the sigmoid
+        return _chunks(raw, power, features, stages, activity)
 
     def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
         assert self.head.events
-        views = pooled(chunk.stages, torch.from_numpy(chunk.foreground), spans, EVENT_VIEWS)
-        odds = confidence.score_odds(self.head.events.segments.scores(views).numpy(), self.head.events.profiles)
+        scores = _scores(self.head.events.segments, chunk, chunk.foreground, spans, EVENT_VIEWS)
+        odds = confidence.score_odds(scores, self.head.events.profiles)
         return odds + confidence.activity_odds(span_means(chunk.activity[:, FIRST_CLASS:], spans))
 
     def state_odds(self, window: Chunk) -> Values:
         assert self.head.states
-        views = pooled(window.stages, window.power.sum(1), [(0, len(window.power))], STATE_VIEWS)
-        return confidence.state_odds(self.head.states.segments.scores(views).numpy(), self.head.states.profiles)[0]
+        scores = _scores(self.head.states.segments, window, window.energy, [(0, len(window.energy))], STATE_VIEWS)
+        return confidence.state_odds(scores, self.head.states.profiles)[0]
 
 
 class ClassifierScorer:
@@ -131,7 +137,7 @@ class ClassifierScorer:
     STATE_SECONDS = 1.0  # a class that is loud for this long may be a lasting one
 
     def __init__(self, encoder: ProceduralEncoder, classifier: ClassifierHead) -> None:
-        self.encoder, self.classifier = encoder, classifier
+        self.encoder, self.classifier = scanning_encoder(encoder), classifier
         usual = classifier.usual
         frames = (usual.span_seconds / encoder.frame_seconds).clamp_min(3)
         steady = usual.loud_seconds > 0.9 * usual.span_seconds
@@ -147,15 +153,15 @@ class ClassifierScorer:
         )
 
     def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]:
-        features, chunks = features_of(None, *_stacked(raw)), []
-        for row, chunk in enumerate(raw):
-            level = 10 * np.log10(features.foreground[row].numpy() + SILENCE)
+        power, background = _stacked(raw)
+        features = features_of(None, power, background)
+        activities = np.zeros((*power.shape[:2], FIRST_CLASS + _count(self.events)))
+        for chunk, foreground, activity in zip(raw, features.foreground.numpy(), activities, strict=True):
+            level = 10 * np.log10(foreground + SILENCE)
             prominent = prominence_db(smoothed((chunk.power / chunk.background).numpy())) > ABOVE_FLOOR_DB
-            activity = np.zeros((len(level), FIRST_CLASS + _count(self.events)))
             activity[:, ANY] = prominent & (level > running_max(level, self.NEAR_FRAMES) - self.RANGE_DB)
             activity[:-3, ONSET] = (level[3:] - level[:-3]).clip(0, 3 * self.RISE_DB) / (3 * self.RISE_DB)
-            chunks.append(_chunk(chunk, features, row, [], activity))
-        return chunks
+        return _chunks(raw, power, features, [[]] * len(raw), activities)
 
     def _odds(self, chunk: Chunk, span: Span, profiles: Profiles | None, boundary: float) -> Values:
         assert profiles

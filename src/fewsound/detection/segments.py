@@ -22,12 +22,13 @@ class SegmentHead(NamedTuple):
     scale: Tensor
     weight: Tensor  # [classes, values]
 
-    def directions(self, views: Sequence[Tensor]) -> Tensor:
-        return nn.functional.normalize(torch.cat(list(views), 1).sub_(self.centre).mul_(self.scale))
+    def standardised(self, views: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(views), 1).sub_(self.centre).mul_(self.scale)
 
     def scores(self, views: Sequence[Tensor]) -> Tensor:
         """[spans, classes]"""
-        return self.directions(views) @ self.weight.T
+        rows = self.standardised(views)
+        return (self.weight @ rows.T).T / rows.norm(dim=1, keepdim=True).clamp_min(1e-12)
 
 
 def fit_segment_head(
@@ -44,7 +45,7 @@ def fit_segment_head(
         for view, share in zip(views, [share for stage in shares for share in stage if share], strict=True)
     ]
     head = SegmentHead(centre, torch.cat(scales), torch.empty(0))
-    rows = head.directions(views)
+    rows = nn.functional.normalize(head.standardised(views))
     kernel = linear(rows, rows)
     held_out = [folds == fold for fold in folds[folds >= 0].unique()]
     regression, likeness = _regression(kernel, targets, held_out), _likeness(kernel, targets, held_out)

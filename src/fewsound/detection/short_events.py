@@ -14,14 +14,14 @@ from fewsound.detection.examples import Span
 from fewsound.detection.head import Profiles
 from fewsound.detection.proposals import LONGEST, Proposer
 from fewsound.detection.scorers import Scorer
-from fewsound.encoders.procedural.frames import SILENCE
+from fewsound.encoders.procedural.frames import BLOCK, SILENCE
 from fewsound.heads.frames import FIRST_CLASS
 
 FLANK = 50  # frames on each side of a span that bear on it; an event is decided this long after its end
 EDGE = 3  # frames of a flank that still belong to the span's own sound
 HISTORY = -(-(LONGEST + 2 * FLANK) // HOP) + 1  # chunks, which hold the longest span and its flanks
 FLANK_POWER, FLANK_CONTRAST = 0.1, 0.4  # shares of a span's means, above which a frame of its flanks holds sound
-TOGETHER, BOTH_HEARD = 0.6, 0.4  # of two classes: at which they do not compete, and at which their events may overlap
+TOGETHER = 0.4  # the activity of two classes at which they do not compete, and their events may overlap
 MOST_OVERLAP = 0.3  # of the shorter of two events, before they compete
 MISMATCH = 0.3  # in competition, a confidence is divided by this power of the ratio of its length to the usual one
 LEAST_CONFIDENCE = 0.05  # of an event that is reported at any threshold
@@ -67,9 +67,9 @@ class EventTracker:
         candidates = {span: count for span, count in candidates.items() if span[0] < latest}  # due, or a rival of one
         if not candidates:
             return []
-        skipped = max(0, min(first for first, _ in candidates) - FLANK) // HOP
-        window = Chunk.joined(list(self._chunks)[skipped:])
-        spans = [(first - skipped * HOP, last - skipped * HOP) for first, last in candidates]
+        skipped = max(0, min(first for first, _ in candidates) - FLANK) // BLOCK * BLOCK
+        window = Chunk.joined(list(self._chunks), skipped)
+        spans = [(first - skipped, last - skipped) for first, last in candidates]
         chosen = self._choose(window, spans, np.array(list(candidates.values())))
         decided = sorted(event for event in chosen if event.last <= self._now - FLANK)
         self._recent = [event for event in self._recent if event.last > self._now - FLANK - LONGEST] + decided
@@ -96,9 +96,7 @@ class EventTracker:
             if one.column == other.column:
                 return True
             shared = window.activity[first - offset : last - offset, FIRST_CLASS:]
-            return bool(
-                min(shared[:, column].sum() for column in (one.column, other.column)) < BOTH_HEARD * len(shared)
-            )
+            return bool(min(shared[:, column].sum() for column in (one.column, other.column)) < TOGETHER * len(shared))
 
         rows, columns = np.nonzero(confidences > LEAST_CONFIDENCE)
         mismatch = np.abs(np.log(sounding_frames[rows] / self._usual_frames[columns]))

@@ -3,7 +3,6 @@
 from collections import deque
 
 import numpy as np
-import torch
 
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, Chunk
@@ -45,7 +44,7 @@ class StateTracker:
 
     def push(self, chunk: Chunk) -> list[Found]:
         self._window.append(chunk)
-        self._levels.append((chunk.power + SILENCE).log10().numpy())
+        self._levels.append(np.log10(chunk.power + SILENCE))
         self._now += HOP
         odds = self._window_odds()
         self._odds.append((self._now - HOP, odds))
@@ -69,10 +68,8 @@ class StateTracker:
         return self._report(frames)
 
     def _window_odds(self) -> Values:
-        window = Chunk.joined(self._window)
-        odds = confidence.level_odds(
-            10 * torch.log10(window.power.sum(1).mean() + SILENCE)[None].numpy(), self._profiles
-        )
+        window = Chunk.joined(list(self._window))
+        odds = confidence.level_odds(10 * np.log10(window.energy.mean(keepdims=True) + SILENCE), self._profiles)
         return odds[0] + self._scorer.state_odds(window) if odds.max() > INAUDIBLE_ODDS else odds[0]
 
     def _change(self, state: int, about: int) -> list[Found]:

@@ -1,6 +1,6 @@
 """A small network that says, for every frame, which classes sound and whether an event starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,8 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from fewsound.backend.fast_paths import conv2d
+
 ANY, ONSET, FIRST_CLASS = range(3)  # the outputs: an event of any class, the start of one, and then each class
 HIDDEN = 48
+GAPS = (1, 3)  # steps between the taps of each convolution
 BATCH = 4  # stretches in a step of the fit
 LEARNING_RATE, WARMUP_STEPS, WEIGHT_DECAY, MOMENTA = 0.01, 8, 0.3, (0.9, 0.98)
 INPUT_DEVIATION = 0.3
@@ -20,7 +23,7 @@ def interpolation(steps: int, finer: int) -> Tensor:
     return torch.from_numpy(_interpolation(steps, finer))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _interpolation(steps: int, finer: int) -> NDArray[np.float32]:
     """An array, because a cached tensor could be one of the ONNX exporter's stand-ins."""
     places = (np.arange(finer) * (steps / finer)).clip(max=steps - 1)
@@ -37,20 +40,29 @@ class FrameHead(nn.Module):
         super().__init__()
         with torch.device("meta"):  # the usual initialisation would draw from the caller's random generator
             self.inputs = nn.ModuleList(nn.Linear(width, HIDDEN) for width in widths)
-            self.context = nn.ModuleList(nn.Conv1d(HIDDEN, HIDDEN, 3, padding=gap, dilation=gap) for gap in (1, 3))
+            self.context = nn.ModuleList(nn.Conv1d(HIDDEN, HIDDEN, 3, padding=gap, dilation=gap) for gap in GAPS)
             self.output = nn.Linear(HIDDEN, 2 * (FIRST_CLASS + classes))
         self.load_state_dict({key: torch.zeros(like.shape) for key, like in self.state_dict().items()}, assign=True)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        """Logits [stretches, frames, outputs] from inputs [stretches, steps, width]."""
-        return self.from_projections([layer(values) for layer, values in zip(self.inputs, inputs, strict=True)])
+        """Logits [stretches, frames, outputs] from inputs [stretches, steps, width]. No stretch affects another."""
+        pairs = zip(self.inputs, inputs, strict=True)
+        return self.from_projections([_stepwise(values, *layer.parameters()) for layer, values in pairs], _stepwise)
 
-    def from_projections(self, projections: Sequence[Tensor]) -> Tensor:
+    def from_projections(self, projections: Sequence[Tensor], linear: Callable[..., Tensor]) -> Tensor:
         first, *coarser = projections
-        hidden = sum((interpolation(part.shape[1], first.shape[1]) @ part for part in coarser), first).relu().mT
-        for layer in self.context:
-            hidden = hidden + layer(hidden).relu()
-        return self.output(hidden.mT).unflatten(2, (2, -1)).flatten(1, 2)
+        hidden = sum((interpolation(part.shape[1], first.shape[1]) @ part for part in coarser), first).relu()
+        for layer, gap in zip(self.context, GAPS, strict=True):
+            weight, bias = layer.parameters()
+            padded = nn.functional.pad(hidden, (0, 0, gap, gap))
+            neighbours = torch.cat([padded[:, : -2 * gap], hidden, padded[:, 2 * gap :]], 2)
+            hidden = hidden + linear(neighbours, weight.mT.flatten(1), bias).relu()
+        return linear(hidden, *self.output.parameters()).unflatten(2, (2, -1)).flatten(1, 2)
+
+
+def _stepwise(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A linear layer as a convolution, whose rounding, unlike a matrix product's, does not depend on the batch."""
+    return conv2d(values[:, None].permute(0, 3, 1, 2), weight[..., None, None], bias, (1, 1), (0, 0))[:, :, 0].mT
 
 
 class _AdamW:
@@ -96,7 +108,7 @@ def fit_frame_head(inputs: Sequence[Tensor], targets: Tensor, weights: Tensor, s
     for step, batch in enumerate(order[:steps].tolist()):
         rows = slice(batch * BATCH, (batch + 1) * BATCH)
         projections = [nn.functional.linear(values[rows], **first_layer(n)) for n, values in enumerate(inputs)]
-        logits = head.from_projections(projections)
+        logits = head.from_projections(projections, nn.functional.linear)
         loss = nn.functional.binary_cross_entropy_with_logits(logits, targets[rows], weights[rows])
         share = min((step + 1) / WARMUP_STEPS, 1, 2 * (1 - step / steps))
         optimiser.step(torch.autograd.grad(loss, parameters), LEARNING_RATE * share)
