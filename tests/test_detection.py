@@ -12,9 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewsound import audio
+from fewsound.detection import scorers
+from fewsound.detection.chunks import Chunker
+from fewsound.detection.confidence import length_odds
 from fewsound.detection.detector import Detector, detect_blocks
 from fewsound.detection.events import Continuation, Event
-from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example, runs, usable_examples
+from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example, running_max, runs, usable_examples
 from fewsound.detection.head import DetectorHead
 from fewsound.detection.proposals import loud_runs
 from fewsound.detection.training import fit_detector, undetectable_classes
@@ -183,6 +186,30 @@ def test_a_sound_amid_continuous_sound_is_doubtful(model):
     assert max(amid, default=0) < alone.confidence - 0.1
 
 
+def test_a_span_that_is_too_long_is_more_doubtful_than_one_that_is_too_short(model):
+    profiles = model.head.events.profiles
+    frames = (profiles.log_frames[0] + torch.tensor([0, -2, 2]) * profiles.log_spread[0]).exp().numpy()
+    usual, shorter, longer = length_odds(frames, profiles)[:, 0]
+    assert usual > shorter > longer
+
+
+def test_a_span_without_a_chance_is_not_scored_and_changes_no_other(model):
+    scorer = scorers.HeadScorer(ENCODER, model.head)
+    chunk, spans = scorer.analyse(next(Chunker(ENCODER, RATE).push(KNOCKING)))[2], [(26, 55), (20, 90)]
+    both, first = (scorer.event_odds(chunk, spans, np.array([[0.0] * 3, [prior] * 3])) for prior in (2, -20))
+    assert np.isfinite(both).all() and np.isneginf(first[1]).all()
+    assert first[0] == pytest.approx(both[0], abs=1e-3)
+
+
+def test_the_encoder_s_precision_hardly_changes_the_events(model, monkeypatch):
+    samples = 0.1 * KNOCKING + noise(8, 0.002, 5)
+    events = model.detect(samples)
+    monkeypatch.setattr(scorers, "scanning_encoder", lambda encoder: encoder)
+    exact = model.detect(samples)
+    assert events and starts(events) == [(event.label, event.start) for event in exact]
+    assert [event.confidence for event in events] == pytest.approx([event.confidence for event in exact], abs=0.03)
+
+
 def test_loud_runs_are_proposed_apart_and_joined():
     energy = np.ones(300)
     energy[100:120] = energy[140:160] = 100
@@ -269,6 +296,12 @@ def test_runs_cover_every_active_frame_and_lie_apart(active, gap):
     assert all(any(first <= at < last for first, last in spans) for at, on in enumerate(active) if on)
     assert all(active[first] and active[last - 1] for first, last in spans)
     assert all(later[0] - earlier[1] > gap for earlier, later in pairwise(spans))
+
+
+@given(st.lists(st.floats(-9, 9), min_size=1, max_size=40), st.integers(0, 50))
+def test_the_running_maximum_is_that_of_each_neighbourhood(values, reach):
+    expected = [max(values[max(0, at - reach) : at + reach + 1]) for at in range(len(values))]
+    assert running_max(np.array(values), reach).tolist() == expected
 
 
 @pytest.mark.slow

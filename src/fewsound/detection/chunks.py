@@ -64,6 +64,7 @@ class Chunker:
         self._held: list[Samples] = []  # from the first sample of the next chunk's first frame
         self._count = self._received = self._position = 0  # samples held, samples so far, and frames in chunks so far
         self._blocks = torch.empty(0, encoder.mel.options.columns)
+        self._shared = self._blocks  # the power of the frames that the next chunk shares with the last
 
     @property
     def frames(self) -> int:
@@ -105,7 +106,8 @@ class Chunker:
 
     def _chunk(self, samples: Samples, ended: bool) -> RawChunk:
         """Frames before `first` and from `last` lie outside the stream. Each block joins the background once."""
-        power = self._mel(torch.from_numpy(samples))
+        power = torch.cat([self._shared, self._mel(torch.from_numpy(samples[len(self._shared) * self._shift :]))])
+        self._shared = power[HOP:].clone()
         first = max(0, MARGIN - self._position)
         last = int(np.clip(self.frames - self._position + MARGIN, 0, len(power))) if ended else len(power)
         unseen = block_means(power)[(2 * MARGIN if self._position else MARGIN) // BLOCK : last // BLOCK]

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fewsound.detection import confidence
@@ -30,6 +31,8 @@ from fewsound.heads.classifier import ClassifierHead
 from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
 
 BROAD_RISE = 2.5  # the mean ratio of the bands to their background, at which a chunk is not steady
+LEAST_PRIOR = -5.5  # log-odds of a span's likeliest class, below which it is not scored
+UNHEARD, LEAST_UNHEARD_PRIOR = 0.02, -2.0  # the same for a span in which the frame head gives no class this probability
 
 
 class Scorer(Protocol):
@@ -40,8 +43,11 @@ class Scorer(Protocol):
 
     def analyse(self, raw: Sequence[RawChunk]) -> list[Chunk]: ...
 
-    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
-        """The log-odds [spans, classes] of each short class against no event, from the sound alone."""
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span], prior: Values) -> Values:
+        """The log-odds [spans, classes] of each short class against no event: the `prior` plus those of the sound.
+
+        Scoring takes time, so a span whose prior leaves it next to no chance gets minus infinity instead.
+        """
 
     def state_odds(self, window: Chunk) -> Values:
         """The log-odds [classes] of each lasting class against none."""
@@ -113,11 +119,15 @@ class HeadScorer:
                 activity[rows] = 0.5 + 0.5 * np.tanh(0.5 * self.head.frames(inputs).numpy())  # the sigmoid
         return _chunks(raw, power, features, stages, activity)
 
-    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span], prior: Values) -> Values:
         assert self.head.events
-        scores = _scores(self.head.events.segments, chunk, chunk.foreground, spans, EVENT_VIEWS)
-        odds = confidence.score_odds(scores, self.head.events.profiles)
-        return odds + confidence.activity_odds(span_means(chunk.activity[:, FIRST_CLASS:], spans))
+        heard = span_means(chunk.activity[:, FIRST_CLASS:], spans)
+        prior, odds = prior + confidence.activity_odds(heard), np.full(prior.shape, -np.inf)
+        rows = np.flatnonzero(prior.max(1) > np.where(heard.max(1) < UNHEARD, LEAST_UNHEARD_PRIOR, LEAST_PRIOR))
+        if scored := [spans[row] for row in rows]:
+            scores = _scores(self.head.events.segments, chunk, chunk.foreground, scored, EVENT_VIEWS)
+            odds[rows] = prior[rows] + confidence.score_odds(scores, self.head.events.profiles)
+        return odds
 
     def state_odds(self, window: Chunk) -> Values:
         assert self.head.states
@@ -170,23 +180,24 @@ class ClassifierScorer:
         known = self.SLOPE * (float(self.classifier.in_distribution_score(embedding)) - boundary)
         return (max(known, -30) + self.classifier(embedding)[0].log_softmax(0).numpy())[profiles.numbers.numpy()]
 
-    def event_odds(self, chunk: Chunk, spans: Sequence[Span]) -> Values:
+    def event_odds(self, chunk: Chunk, spans: Sequence[Span], prior: Values) -> Values:
         boundary = min(float(self.classifier.threshold), self.EVENT_SCORE) - self.EVENT_LEEWAY
-        odds = np.full((len(spans), _count(self.events)), -np.inf)
-        for row in self._promising(chunk, spans):
-            odds[row] = self._odds(chunk, spans[row], self.events, boundary)
+        odds = np.full(prior.shape, -np.inf)
+        for row in self._promising(chunk, spans, prior.max(1) > LEAST_PRIOR):
+            odds[row] = prior[row] + self._odds(chunk, spans[row], self.events, boundary)
         return odds
 
-    def _promising(self, chunk: Chunk, spans: Sequence[Span]) -> list[int]:
+    def _promising(self, chunk: Chunk, spans: Sequence[Span], possible: NDArray[np.bool_]) -> list[int]:
         """Each span costs a pass of the encoder, so take the loudest of a usual length, and no two that are alike."""
         assert self.events
         edges, foreground = np.array(spans), span_means(chunk.foreground, spans)
         mismatch = np.abs(np.log(np.diff(edges)) - self.events.log_frames.numpy()).min(1)
         loud, rows = foreground > self.FOREGROUND_SHARE * span_means(chunk.energy, spans), list[int]()
-        for row in np.argsort(mismatch - np.log(foreground + SILENCE), kind="stable").tolist():
+        order = np.argsort(mismatch - np.log(foreground + SILENCE), kind="stable")
+        for row in order[(loud & possible)[order]].tolist():
             shared = np.minimum(edges[rows, 1], edges[row, 1]) - np.maximum(edges[rows, 0], edges[row, 0])
             union = np.maximum(edges[rows, 1], edges[row, 1]) - np.minimum(edges[rows, 0], edges[row, 0])
-            if loud[row] and len(rows) < self.MOST_SPANS and not (shared > self.ALIKE_IOU * union).any():
+            if len(rows) < self.MOST_SPANS and not (shared > self.ALIKE_IOU * union).any():
                 rows.append(row)
         return rows
 

@@ -78,11 +78,12 @@ class EventTracker:
     def _confidences(self, window: Chunk, spans: Sequence[Span]) -> Values:
         """[spans, classes]"""
         profiles, frames = self._profiles, np.array([last - first for first, last in spans], float)
-        odds = self._scorer.event_odds(window, spans) + confidence.length_odds(frames, profiles)
+        odds = confidence.length_odds(frames, profiles)
         odds += confidence.embedded_odds(embedded_shares(window, spans), profiles)
         if window.silent.any():  # next to a dropout, even a noise floor stands out
             level = span_means(window.foreground, spans) + SILENCE
             odds += confidence.level_odds(10 * np.log10(level), profiles)
+        odds = self._scorer.event_odds(window, spans, odds)
         return confidence.confidences(odds, span_means(window.activity[:, FIRST_CLASS:], spans) > TOGETHER)
 
     def _choose(self, window: Chunk, spans: Sequence[Span], sounding_frames: Values) -> list[Found]:
