@@ -16,8 +16,9 @@ from fewsound.detection import scorers
 from fewsound.detection.chunks import Chunker
 from fewsound.detection.confidence import length_odds
 from fewsound.detection.detector import Detector, detect_blocks
+from fewsound.detection.envelopes import running_max, runs
 from fewsound.detection.events import Continuation, Event
-from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example, running_max, runs, usable_examples
+from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example, usable_examples
 from fewsound.detection.head import DetectorHead
 from fewsound.detection.proposals import loud_runs
 from fewsound.detection.training import fit_detector, undetectable_classes
@@ -274,6 +275,32 @@ def test_the_trial_names_classes_that_cannot_be_detected_and_order_has_no_effect
 def test_an_example_holds_the_sound_without_the_room_around_it():
     (excerpt,) = excerpts_of(make_example(ENCODER, scene(2.3, (1, chirp(1000, 2000, 0.3))), RATE))
     assert not excerpt.lasting and excerpt.floor.any() and excerpt.frames == pytest.approx(30, abs=4)
+
+
+def hum(hertz, seconds, seed=0):
+    """Three harmonics, cut at a random phase without a fade."""
+    angles = 2 * np.pi * (hertz * np.arange(round(seconds * RATE)) / RATE + np.random.default_rng(seed).random())
+    return sum(0.2 / number * np.sin(number * angles) for number in (1, 2, 3)).astype(np.float32)
+
+
+@pytest.mark.parametrize("seconds", [0.5, 1, 5])
+@pytest.mark.parametrize("hertz", [100, 440, 2000])
+def test_the_cuts_of_a_steady_sound_are_not_its_example(hertz, seconds):
+    excerpts = excerpts_of(make_example(ENCODER, hum(hertz, seconds) + noise(seconds, 1e-4), RATE))
+    assert all(excerpt.lasting == (seconds >= 1) and excerpt.frames >= 48 for excerpt in excerpts)
+
+
+@pytest.mark.slow
+def test_steady_tones_that_were_cut_without_a_fade_are_found():
+    pitches = {"low": 300, "high": 700}
+    model = Fitted({label: [hum(hertz + n, 1, n) for n in range(5)] for label, hertz in pitches.items()})
+    samples = scene(13, (2, 0.5 * hum(302, 1)), (8, 0.5 * hum(702, 1)))
+    assert starts(model.detect(samples)) == [("low", 2), ("high", 8)]
+
+
+def test_a_click_at_the_very_start_of_a_clip_is_its_example():
+    (excerpt,) = excerpts_of(make_example(ENCODER, scene(1.5, (0, chirp(1000, 4000, 0.015))), RATE))
+    assert not excerpt.lasting and excerpt.frames < 8
 
 
 def test_an_example_of_a_long_clip_is_small():

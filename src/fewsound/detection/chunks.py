@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fewsound.audio import Samples
 from fewsound.detection.confidence import Values
-from fewsound.detection.examples import Span
+from fewsound.detection.envelopes import Span
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, background_power, block_means, frame_overhang
 

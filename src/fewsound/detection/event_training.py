@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from fewsound.detection import confidence
-from fewsound.detection.examples import Excerpt, Power, Span
+from fewsound.detection.envelopes import Power, Span
+from fewsound.detection.examples import Excerpt
 from fewsound.detection.features import EVENT_VIEWS, Features, Views
 from fewsound.detection.group_training import (
     UNMARKED_ODDS,
@@ -23,7 +24,7 @@ from fewsound.detection.group_training import (
 )
 from fewsound.detection.head import ClassGroup
 from fewsound.detection.proposals import Proposer, pieces
-from fewsound.detection.scenes import FOREIGN, FRAMES, Mixer, Placed, Scene, Source
+from fewsound.detection.scenes import FOREIGN, FRAMES, NO_FOLD, Mixer, Placed, Scene, Source
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.heads.frames import ANY, BATCH, FIRST_CLASS, ONSET, FrameHead, fit_frame_head
 
@@ -125,7 +126,7 @@ def _event_rows(
         for _ in range(-(-BACKGROUND_ROWS // len(scenes))):
             frames = int(np.clip(mixer.pick(sources).excerpt.frames * np.exp(rng.normal(0, 0.4)), 2, FRAMES - 1))
             start = int(rng.integers(FRAMES - frames))
-            sounds.append(Placed(start, start + frames, FOREIGN, FOREIGN))
+            sounds.append(Placed(start, start + frames, FOREIGN, NO_FOLD))
         for start, end, label, fold in sounds:
             first = min(max(0, round(start + rng.normal(0, 0.05) * (end - start))), end - 1)
             last = min(max(first + 1, round(end + rng.normal(-0.03, 0.1) * (end - start))), FRAMES)

@@ -12,16 +12,13 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from fewsound import audio
 from fewsound.audio.offset import without_offset
+from fewsound.detection.envelopes import Power, Span, prominence_db, runs, smoothed
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import SILENCE, mel_power
-
-Power = NDArray[np.float32]
-Span = tuple[int, int]  # the first frame, and the one after the last
 
 CONTEXT_SECONDS = 1.0  # of an annotated recording on each side of an event, from which the noise floor is estimated
 LONGEST_EVENT = 350  # frames; a longer sound is a lasting state
@@ -31,12 +28,12 @@ MOST_EXCERPTS, MOST_FRAMES = 8, 8 * WINDOW
 SMEAR, TAIL = 1, 20  # frames by which the analysis window spreads a sound, and frames that are kept after it
 RANGE_DB = 30  # a sound lasts while it is within this of its peak
 ABOVE_FLOOR_DB, PEAK_DB = 8, 15  # over a noise floor: every frame of a sound, and its peak
-PROMINENT_BANDS = 3  # that a sound must rise in
 STEADY_DB, STEADY_FRAMES = 6, 95  # a clip of this length that varies less was cut from a lasting sound
 LONG_CLIP, EVENT_ENERGY = 2000, 0.7  # in a clip of more frames, sounds are events only with this share of its energy
 FLOOR_QUANTILE, FLOOR_BIAS = 0.2, 1.4  # the noise floor is this quantile of each band, times this
 FLOOR_FRAMES, FLOOR_SHARE = 25, 0.25  # the quiet that shows a floor: in a clip, and around an annotated event
 FADE = 32  # samples at each end of a clip, so that its cut makes no click
+CUT_FRAMES = 4  # at each end of a clip, over which the analysis and the smoothing spread its cut
 MOST_EXAMPLES = 24  # of one class, and of unmarked stretches
 MARGIN_ROW, SOUND_ROW, EVENT_HEADER, STATE_HEADER = range(4)
 
@@ -74,36 +71,6 @@ class Excerpt:
         """The frames in the longest pause within the sound."""
         energy = self.clean[self.first : self.last].sum(1)
         return int(np.diff(np.flatnonzero(energy >= energy.max() / 100)).max(initial=1)) - 1
-
-
-def smoothed(power: Power) -> Power:
-    """The mean of each five frames and three bands."""
-    means = nn.functional.avg_pool2d(torch.from_numpy(power)[None], (5, 3), 1, (2, 1), count_include_pad=False)
-    return means[0].numpy()
-
-
-def running_max(values: NDArray[np.floating], reach: int) -> NDArray[np.floating]:
-    """The largest value within `reach` places of each."""
-    edge = np.full(reach, -np.inf, values.dtype)
-    values, width = np.concatenate([edge, values, edge]), 1
-    while step := min(width, 2 * reach + 1 - width):
-        values, width = np.maximum(values[:-step], values[step:]), width + step
-    return values
-
-
-def runs(active: NDArray[np.bool_], gap: int = 0) -> list[Span]:
-    """The stretches in which `active` is true, joined across pauses of up to `gap` frames."""
-    (frames,) = active.nonzero()
-    if not len(frames):
-        return []
-    (breaks,) = (frames[1:] - frames[:-1] > gap + 1).nonzero()
-    firsts, lasts = [int(frames[0]), *frames[breaks + 1].tolist()], [*frames[breaks].tolist(), int(frames[-1])]
-    return [(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
-
-
-def prominence_db(ratios: Power) -> Power:
-    """For each frame of smoothed power over the background's, the level of the least of its prominent bands."""
-    return 10 * np.log10(np.partition(ratios, -PROMINENT_BANDS, axis=1)[:, -PROMINENT_BANDS].clip(min=1e-3))
 
 
 def make_example(
@@ -150,6 +117,10 @@ def make_example(
 def _sounds_over_floor(power: Power, smooth: Power, floor: Power) -> list[Span]:
     """Where sounds stand out from a noise floor. There are none if the clip is all sound and shows no floor."""
     prominence, excess = prominence_db(smooth / floor), (power * (smooth > 3 * floor)).sum(1)
+    # A cut through a steady sound is a click in the empty bands. Unlike a real click, it adds no energy.
+    cut = smooth.sum(1) < 2 * floor.sum()
+    cut[CUT_FRAMES:-CUT_FRAMES] = False
+    prominence[cut] = excess[cut] = 0
     active = (prominence > ABOVE_FLOOR_DB) & (excess > excess.max() * 10 ** (-RANGE_DB / 10))
     mostly_floor = len(power) > LONG_CLIP and excess.sum() < EVENT_ENERGY * power.sum()
     if (prominence <= ABOVE_FLOOR_DB).sum() < FLOOR_FRAMES or mostly_floor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fewsound.detection.examples import Span
+from fewsound.detection.envelopes import Span
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import stage_features
 from fewsound.heads.frames import interpolation

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from fewsound.detection import confidence
 from fewsound.detection.confidence import Values
+from fewsound.detection.envelopes import Power, Span
 from fewsound.detection.events import DEFAULT_THRESHOLD
-from fewsound.detection.examples import LONGEST_PAUSE, Excerpt, Power, Span
+from fewsound.detection.examples import LONGEST_PAUSE, Excerpt
 from fewsound.detection.features import Features, Views, features_of, pooled
 from fewsound.detection.head import ClassGroup, Profiles
-from fewsound.detection.scenes import FOREIGN, FRAMES, Mixer, Source, gain
+from fewsound.detection.scenes import FOREIGN, FRAMES, NO_FOLD, Mixer, Source, gain
 from fewsound.detection.segments import fit_segment_head
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, background_power, block_means
@@ -35,7 +36,7 @@ FEWEST_TRIED = 3  # held-out rows of a class that give a recall
 
 
 class Rows(NamedTuple):
-    """Spans to fit a segment head on. A span of no class has the label and fold FOREIGN."""
+    """Spans to fit a segment head on. A span of no class has the label FOREIGN and the fold NO_FOLD."""
 
     views: list[Tensor]
     targets: Tensor
@@ -48,7 +49,7 @@ class Rows(NamedTuple):
             [torch.cat(pair) for pair in zip(self.views, views, strict=True)],
             torch.cat([self.targets, torch.zeros(len(foreign), self.targets.shape[1])]),
             torch.cat([self.labels, foreign]),
-            torch.cat([self.folds, foreign]),
+            torch.cat([self.folds, torch.full_like(foreign, NO_FOLD)]),
         )
 
 

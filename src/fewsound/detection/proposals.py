@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fewsound.detection.confidence import Values
-from fewsound.detection.examples import RANGE_DB, Span, running_max, runs
+from fewsound.detection.envelopes import Span, running_max, runs
+from fewsound.detection.examples import RANGE_DB
 from fewsound.detection.head import Profiles
 from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
 

@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from fewsound.detection.examples import Excerpt, Power
+from fewsound.detection.envelopes import Power
+from fewsound.detection.examples import Excerpt
 from fewsound.encoders.procedural.frames import BLOCK
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FbankOptions
@@ -24,6 +25,7 @@ Item = TypeVar("Item")
 FRAMES = 416  # in a scene
 TAIL = 30  # frames of reverberation
 FOREIGN = -1  # the label of a sound of no class
+NO_FOLD = -1  # the fold of a sound that is never held out
 LEVEL = 1e9  # the usual power of an event's frame, far above digital silence
 VOICES = {"call": 10, "gasp": 3, "whistle": 4, "note": 3, "impact": 8, "creak": 2}
 TEXTURES = {"air": 4, "crackle": 4, "water": 2, "debris": 2, "motor": 4}
@@ -187,7 +189,7 @@ class Mixer:
             background[self.rng.integers(FRAMES) :][: self.rng.integers(BLOCK, FRAMES // 2)] = 0
         at = int(self.rng.integers(40))
         while True:
-            source = Source(self.pick(like).excerpt, FOREIGN, FOREIGN) if self.chance(foreign_share) else next(sources)
+            source = Source(self.pick(like).excerpt, FOREIGN, NO_FOLD) if self.chance(foreign_share) else next(sources)
             power, first, last = (self.foreign if source.label == FOREIGN else self.event)(source.excerpt)
             length, start = last - first, max(0, at - first)
             if start + last > FRAMES:

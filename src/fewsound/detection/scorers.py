@@ -11,16 +11,8 @@ from torch import Tensor, nn
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, MARGIN, Chunk, RawChunk, span_means
 from fewsound.detection.confidence import Values
-from fewsound.detection.examples import (
-    ABOVE_FLOOR_DB,
-    LONGEST_EVENT,
-    LONGEST_PAUSE,
-    PROMINENT_BANDS,
-    Span,
-    prominence_db,
-    running_max,
-    smoothed,
-)
+from fewsound.detection.envelopes import PROMINENT_BANDS, Span, prominence_db, running_max, smoothed
+from fewsound.detection.examples import ABOVE_FLOOR_DB, LONGEST_EVENT, LONGEST_PAUSE
 from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, Views, features_of, pooled
 from fewsound.detection.head import DetectorHead, Profiles
 from fewsound.detection.scanning_encoder import scanning_encoder

@@ -9,8 +9,8 @@ import numpy as np
 from fewsound.detection import confidence
 from fewsound.detection.chunks import HOP, Chunk, span_means
 from fewsound.detection.confidence import Values
+from fewsound.detection.envelopes import Span
 from fewsound.detection.events import DEFAULT_THRESHOLD
-from fewsound.detection.examples import Span
 from fewsound.detection.head import Profiles
 from fewsound.detection.proposals import LONGEST, Proposer
 from fewsound.detection.scorers import Scorer

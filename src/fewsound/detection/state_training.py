@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from fewsound.detection import confidence
-from fewsound.detection.examples import WINDOW, Excerpt, Power
+from fewsound.detection.envelopes import Power
+from fewsound.detection.examples import WINDOW, Excerpt
 from fewsound.detection.features import STATE_VIEWS
 from fewsound.detection.group_training import (
     UNMARKED_ODDS,

@@ -12,7 +12,7 @@ from fewsound.detection.events import is_background
 from fewsound.detection.examples import Excerpt, excerpts_of, usable_examples
 from fewsound.detection.group_training import ByClass
 from fewsound.detection.head import DetectorHead
-from fewsound.detection.scenes import FOREIGN, Mixer, Source
+from fewsound.detection.scenes import NO_FOLD, Mixer, Source
 from fewsound.detection.state_training import fit_states
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import SILENCE
@@ -93,7 +93,7 @@ def _sources(clips: Sequence[tuple[list[Excerpt], str]], label: int) -> list[Sou
     """Groups are dealt to the folds in turn, or clips if there is one group. A single clip is never held out."""
     names = list(dict.fromkeys(group for _, group in clips))
     places = [names.index(group) for _, group in clips] if len(names) > 1 else list(range(len(clips)))
-    folds = [place % FOLDS if len(clips) > 1 else FOREIGN for place in places]
+    folds = [place % FOLDS if len(clips) > 1 else NO_FOLD for place in places]
     ranked = [
         (rank, excerpt, fold) for (clip, _), fold in zip(clips, folds, strict=True) for rank, excerpt in enumerate(clip)
     ]
