@@ -116,7 +116,7 @@ class HeadScorer:
         heard = span_means(chunk.activity[:, FIRST_CLASS:], spans)
         prior, odds = prior + confidence.activity_odds(heard), np.full(prior.shape, -np.inf)
         rows = np.flatnonzero(prior.max(1) > np.where(heard.max(1) < UNHEARD, LEAST_UNHEARD_PRIOR, LEAST_PRIOR))
-        if scored := [spans[row] for row in rows]:
+        if scored := [spans[row] for row in rows.tolist()]:
             scores = _scores(self.head.events.segments, chunk, chunk.foreground, scored, EVENT_VIEWS)
             odds[rows] = prior[rows] + confidence.score_odds(scores, self.head.events.profiles)
         return odds
