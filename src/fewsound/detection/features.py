@@ -67,4 +67,4 @@ def pooled(stages: Sequence[Tensor], energy: Tensor, spans: Sequence[Span], view
 
 def _root(values: Tensor) -> Tensor:
     """The square root. torch's own takes several times as long on AMD processors."""
-    return (values + 1e-20).rsqrt_().mul_(values)
+    return values.clamp_min(1e-20).rsqrt_().mul_(values)  # the ONNX exporter would drop so small an addend
