@@ -115,6 +115,12 @@ def knock_corpus(folder):
     return folder
 
 
+def hum(seed, whine=0.0, seconds=1.0):
+    rng, time = np.random.default_rng(seed), np.arange(round(seconds * RATE)) / RATE
+    harmonics = sum(np.sin(2 * np.pi * 110 * n * time + rng.uniform(0, 7)) / n for n in range(1, 9))
+    return (0.05 * harmonics + rng.normal(0, 0.02, len(time)) + whine * np.sin(2 * np.pi * 3000 * time)).astype("f")
+
+
 def save(path, samples, rate=RATE, **coding):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples, rate, **coding)

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import KNOCKS, RATE, ROOT, knock, knock_corpus, save
+from helpers import KNOCKS, RATE, ROOT, hum, knock, knock_corpus, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -24,12 +24,6 @@ def assert_same_answers(one, other):
     assert one.classes_.tolist() == other.classes_.tolist()
     assert one.predict_proba(PROBES) == pytest.approx(other.predict_proba(PROBES), abs=1e-5)
     assert one.score_samples(PROBES) == pytest.approx(other.score_samples(PROBES), abs=1e-5)
-
-
-def hum(seed, whine=0.0, seconds=1.0):
-    rng, time = np.random.default_rng(seed), np.arange(round(seconds * RATE)) / RATE
-    harmonics = sum(np.sin(2 * np.pi * 110 * n * time + rng.uniform(0, 7)) / n for n in range(1, 9))
-    return (0.05 * harmonics + rng.normal(0, 0.02, len(time)) + whine * np.sin(2 * np.pi * 3000 * time)).astype("f")
 
 
 @pytest.fixture(scope="module")

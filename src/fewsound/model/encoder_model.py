@@ -150,6 +150,7 @@ class EncoderModel(Model):
 
     def files(self, encoder_file: Path | None = None) -> Files:
         """`encoder_file` already holds this encoder's weights; the runs of an experiment share it by hard links."""
+        heads: dict[str, torch.nn.Module | DetectorHead | None]
         heads = {WEIGHTS: self.classifier, NOVELTY: self.novelty, DETECTOR: self.detector}
         heads |= {ALARM: self.alarm.head, NORMAL: self.alarm.profile} if self.alarm else {}
         return {
