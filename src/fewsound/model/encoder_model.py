@@ -123,12 +123,11 @@ class EncoderModel(Model):
             return Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
 
         def fault(samples: audio.Samples) -> Any:
-            answer = self._classify(samples, rate, self.novelty_threshold()) if self.classifier else None
-            return (
-                self._likeliest(answer)
-                if answer and answer.known and self._likeliest(answer) != alarm.label
-                else UNKNOWN
-            )
+            if not self.classifier:
+                return UNKNOWN
+            answer = self._classify(samples, rate, self.novelty_threshold())
+            label = self._likeliest(answer)
+            return label if answer.known and label != alarm.label else UNKNOWN
 
         return AnomalyDetector(self.encoder, alarm.head, alarm.profile, rate, threshold, fault)
 
