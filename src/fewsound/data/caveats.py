@@ -78,7 +78,8 @@ def _dominated(clips: Sequence[Clip]) -> Iterator[Finding]:
     """A note on classes that one fold holds half or more of because their files seem to share a recording."""
     tested = [clip for clip in merge_related_groups(clips) if clip.fold != TRAIN_ONLY]
     for label, members in sorted(grouped(tested, "label").items()) if not has_groups(clips) else ():
-        largest = max(map(len, grouped(members, "group").values()))
+        together = (same for same in grouped(members, "group").values() if len(grouped(same, "fold")) == 1)
+        largest = max(map(len, together), default=0)
         if len(members) >= 6 and 2 * largest >= len(members):
             yield note(
                 f"Note: {largest} of the {len(members)} clips of {label} seem to share a recording. They are tested "
