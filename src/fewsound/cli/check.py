@@ -38,7 +38,7 @@ def run(data: Path) -> None:
 
 
 def _one_class_findings(data: Path, clips: Sequence[Clip]) -> Iterator[Finding]:
-    """Odd clips show only in a model of the others, so one is fitted."""
+    """Fit the one-class model, because that is how clips unlike the others are found."""
     from fewsound.cli.training_data import fit_to_data  # late: other checks do not need torch
 
     try:

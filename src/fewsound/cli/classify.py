@@ -60,9 +60,9 @@ def _fields(answer: Answer, classes: Sequence[Any], threshold: float | None) -> 
             fields["confidence"] = round(_one_class_confidence(answer.novelty, threshold), 4)
     if threshold is not None and not answer.known:
         fields |= {"label": UNKNOWN, "nearest": classes[int(best)]}
-    return fields | (
-        {"differences": [*map(asdict, answer.differences)]} if answer.differences and threshold is not None else {}
-    )
+    if threshold is not None and answer.differences:
+        fields["differences"] = [*map(asdict, answer.differences)]
+    return fields
 
 
 def _one_class_confidence(novelty: float, threshold: float) -> float:

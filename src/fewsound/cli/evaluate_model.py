@@ -85,8 +85,8 @@ def _overlap_findings(overlap: Overlap | None, allow_leaks: bool) -> Iterator[Fi
         effect = "so the error is too low" if allow_leaks else "left out of the scores"
         yield warning(f"the model was trained on {counted(len(clips), 'clip')} of these, {effect}: {_names(clips)}")
     if clips := overlap.related:
-        shared = f"a group or a recording with training clips is shared by {counted(len(clips), 'clip')}"
-        yield warning(f"the error may be too low, as {shared}: {_names(clips)}")
+        shared = f"{counted(len(clips), 'clip')} came from the group or recording of a training clip"
+        yield warning(f"the error may be too low, because {shared}: {_names(clips)}")
 
 
 def _other_classes(clips: Sequence[Clip], answers: Mapping[str, Answer]) -> Iterator[Finding]:

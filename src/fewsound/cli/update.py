@@ -6,6 +6,7 @@ from pathlib import Path
 from fewsound.cli.training_data import read_data
 from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import as_label
+from fewsound.data.findings import Finding
 from fewsound.data.own import clips_for_model
 from fewsound.errors import FewsoundError, counted
 from fewsound.model import saving
@@ -22,16 +23,13 @@ def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_b
         old = EncoderModel.load(model, with_training_set=True)
         before = len(old.require_training_set().clips)
         earlier = [str(label) for label in old.classes]
-        read = (
-            read_data(
-                data, clips_for_model(data, earlier, str(old.alarm.label) if old.alarm else None), old.encoder, skip_bad
-            )
-            if data
-            else None
-        )
-        new, remarks = update_model(old, read.training_set if read else None, [*map(as_label, remove)])
-        lines, notes = summarise_training(new, [*(read.findings if read else []), *remarks], seed, allow_leaks)
-        saving.write(new, model, notes | {"skipped": read.skipped if read else []})
+        added, findings, skipped = None, list[Finding](), list[str]()
+        if data:
+            clips = clips_for_model(data, earlier, str(old.alarm.label) if old.alarm else None)
+            added, findings, skipped = read_data(data, clips, old.encoder, skip_bad)
+        new, remarks = update_model(old, added, [*map(as_label, remove)])
+        lines, notes = summarise_training(new, [*findings, *remarks], seed, allow_leaks)
+        saving.write(new, model, notes | {"skipped": skipped})
     print(*lines, sep="\n")
     now = {str(label) for label in new.classes}
     for change, labels in (("New classes", now - set(earlier)), ("Removed classes", set(earlier) - now)):

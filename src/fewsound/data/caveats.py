@@ -54,7 +54,7 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
         yield warning(f"trained on but never tested, as a class needs two groups for that: {', '.join(untested)}")
     if untrained := [label for label, used in folds.items() if len(used) == 1 and TRAIN_ONLY not in used]:
         yield warning(f"all in one fold, so never trained on when tested, and always wrong: {', '.join(untrained)}")
-    yield from _dominated(clips)
+    yield from _large_found_groups(clips)
     tested = tested_folds(clips)
     if len(tested) > 1 and "test" in map(str.lower, tested):
         advice = f"to test only one, call the rest {TRAIN_ONLY}"
@@ -74,10 +74,12 @@ def caveats(clips: Sequence[Clip]) -> Iterator[Finding]:
         yield warning(f"scores may be optimistic, as different folds seem to share a recording ({pair})")
 
 
-def _dominated(clips: Sequence[Clip]) -> Iterator[Finding]:
-    """A note on classes that one fold holds half or more of because their files seem to share a recording."""
+def _large_found_groups(clips: Sequence[Clip]) -> Iterator[Finding]:
+    """A note for each class in which half or more of the clips seem to share a recording, and so share a fold."""
+    if has_groups(clips):
+        return
     tested = [clip for clip in merge_related_groups(clips) if clip.fold != TRAIN_ONLY]
-    for label, members in sorted(grouped(tested, "label").items()) if not has_groups(clips) else ():
+    for label, members in sorted(grouped(tested, "label").items()):
         together = (same for same in grouped(members, "group").values() if len(grouped(same, "fold")) == 1)
         largest = max(map(len, together), default=0)
         if len(members) >= 6 and 2 * largest >= len(members):

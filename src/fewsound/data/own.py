@@ -79,7 +79,8 @@ def passed_over_in(path: Path) -> str:
         return unused_columns(path)
     if not _has_class_folders(path):
         return ""
-    return other_files(path) if _is_one_class_folder(path) else passed_over(path)  # they may be unrecognised labels
+    # Beside loose recordings, another file may be a label file that was not recognised, so all are counted.
+    return other_files(path) if _is_one_class_folder(path) else passed_over(path)
 
 
 def _is_clip_list(path: Path) -> bool:

@@ -78,7 +78,8 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Iterable[Sound], y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
         """Train on the sounds `X` with the labels `y`, which are text or whole numbers, and return the classifier.
 
-        Without `y`, every sound is "normal".
+        Without `y`, every sound gets the label "normal".
+
         Sounds with the same value in `groups`, such as those of one recording session, are held out together
         when the model is calibrated.
         """

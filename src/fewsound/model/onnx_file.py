@@ -47,9 +47,13 @@ class ClipGraph(torch.nn.Module):
         self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty_head
         self.alarm = model.alarm.head if model.alarm and model.classifier else None
         self.remove_offset = model.encoder.description()["embedding"]["remove_offset"]
-        self.outputs = ["probabilities", "novelty", "novelty_log_odds"][
-            : 3 if self.novelty else 2 if self.classifier else 1
-        ] + ["alarm_log_odds"] * bool(self.alarm)
+        present = {
+            "probabilities": True,
+            "novelty": self.novelty or self.classifier,
+            "novelty_log_odds": self.novelty,
+            "alarm_log_odds": self.alarm,
+        }
+        self.outputs = [name for name, given in present.items() if given]
 
     def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
         embeddings = self.encoder(without_offsets(waveforms) if self.remove_offset else waveforms)

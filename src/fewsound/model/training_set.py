@@ -94,7 +94,7 @@ class TrainingSet:
 
     @property
     def has_events(self) -> bool:
-        """Whether the clips are marked events. The oldest decides, so that an update keeps an alarm an alarm."""
+        """Whether the clips are marked events. The oldest clip decides, so updates keep the kind of model."""
         return bool(self.clips[0].segment) and self.recording_of(self.clips[0]) in self.annotated
 
     def recording_of(self, clip: Clip) -> str:
@@ -153,7 +153,7 @@ class TrainingSet:
         locations = {digest: location for location, digest in self.recordings.items()}
 
         def adopted(clip: Clip) -> Clip:
-            group = prefix + clip.id if clip.group == clip.id else clip.group  # a given group may go on in the new set
+            group = prefix + clip.id if clip.group == clip.id else clip.group  # a user's group keeps its name
             location = locations.get(new.recording_of(clip), clip.audio) if clip.segment else clip.audio
             return replace(clip, id=prefix + clip.id, group=group, audio=location)
 
