@@ -278,7 +278,7 @@ def main() -> None:
             objects = grouped(listed(arguments.rwcp / "clips.csv"), "label")
             rng = np.random.default_rng(0)
             tasks["rwcp"] = list(pair_tasks([c for clips in objects.values() for c in shuffled(clips, rng)[:26]], 1))
-        compare_all(tasks, arguments.corpora)
+        compare_all(tasks, sets.find(arguments.corpora, "esc40-dev"))
         if machine:
             machine_recording(machine)
     if "streams" in arguments.parts and machine:
@@ -290,8 +290,8 @@ def main() -> None:
         level_classes(machine)
 
 
-def compare_all(tasks: dict[str, list[Task]], corpora: Path) -> None:
-    sounds = [sound_of(clip) for clip in listed(corpora / "esc40-dev/labels.csv") if clip.label in BACKGROUNDS]
+def compare_all(tasks: dict[str, list[Task]], esc40_dev: Path) -> None:
+    sounds = [sound_of(clip) for clip in listed(esc40_dev / "labels.csv") if clip.label in BACKGROUNDS]
     backgrounds = [sound for sound in sounds if (sound != 0).mean() > 0.95]
     print(
         "in %: AUROC, faults caught, false alarms | expected, covered, odd clip named, level used | MFCC: first three"

@@ -9,18 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from fewsound import audio
-from fewsound.data.clip import Clip
+from fewsound.data.clip import Clip, grouped
 from fewsound.data.folders import class_folders
 from fewsound.data.ingest import ingest
 from fewsound.data.label_table import labelled_csv
 from fewsound.data.source import Source
-from fewsound.data.splits import with_folds
+from fewsound.data.splits import shuffled, with_folds
 from fewsound.recipe.corpus import load_corpus
 from fewsound.recipe.settings import Settings
 from fewsound.synthesis.noise import sloped_noise
 
 ROOT = Path(__file__).resolve().parents[1]
-NAMES = ("esc40-dev", "percussion", "noisy-percussion", "esc10")
+DEVELOPMENT = (
+    *("esc40-dev", "percussion", "noisy-percussion"),
+    *("digits", "speakers", "cats", "finch", "machine", "propeller"),
+)
+NAMES = (*DEVELOPMENT, "esc10")
+MOST_CLIPS = 480  # taken from each of the larger sets, evenly from its classes
 Sound = tuple[audio.Samples, int]
 
 
@@ -38,22 +43,37 @@ class Set:
 
 def parser(purpose: str | None, default: Sequence[str]) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=purpose)
-    options.add_argument("corpora", type=Path, help="a folder with esc40-dev, percussion and esc10 in it")
+    options.add_argument("corpora", type=Path, nargs="+", help="folders that hold the sets; see docs/development.md")
     options.add_argument("--sets", nargs="+", choices=NAMES, default=default, help="esc10 is for reporting only")
     options.add_argument("--encoder", type=Path)
     return options
 
 
-def load(corpora: Path, name: str) -> Set:
-    if name == "esc10":
-        clips = load_corpus(ROOT, name).listing(corpora / name, Settings.load(ROOT, name, None).corpora).clips
-    elif name == "esc40-dev":
-        clips = labelled_csv(corpora / name / "labels.csv")
-    else:
-        clips = [replace(clip, label=_stroke(clip)) for clip in class_folders(corpora / "percussion" / "samples")]
-    clips, rng = with_folds(ingest(Source(clips), trusted=True).clips, None, 0), np.random.default_rng(0)
-    sounds = {clip.id: audio.read(clip.audio) for clip in clips}
+def find(corpora: Sequence[Path], name: str) -> Path:
+    """The folder of this name in one of `corpora`."""
+    for folder in corpora:
+        if (folder / name).is_dir():
+            return folder / name
+    raise SystemExit(f"there is no folder {name} in {' or '.join(map(str, corpora))}")
+
+
+def load(corpora: Sequence[Path], name: str) -> Set:
+    clips = with_folds(ingest(Source(_listed(corpora, name)), trusted=True).clips, None, 0)
+    sounds, rng = {clip.id: audio.read(clip.audio) for clip in clips}, np.random.default_rng(0)
     return Set(clips, {key: _roughened(*sound, rng) for key, sound in sounds.items()} if "noisy" in name else sounds)
+
+
+def _listed(corpora: Sequence[Path], name: str) -> Sequence[Clip]:
+    if name == "esc10":
+        return load_corpus(ROOT, name).listing(find(corpora, name), Settings.load(ROOT, name, None).corpora).clips
+    if name == "esc40-dev":
+        return labelled_csv(find(corpora, name) / "labels.csv")
+    if name.endswith("percussion"):
+        return [replace(clip, label=_stroke(clip)) for clip in class_folders(find(corpora, "percussion") / "samples")]
+    if name == "speakers":  # who says a digit, tested on digits that were not in training
+        return [replace(clip, label=clip.group, group=clip.label) for clip in _listed(corpora, "digits")]
+    by_class = grouped(shuffled(labelled_csv(find(corpora, name) / "clips.csv"), 0), "label").values()
+    return [clip for members in by_class for clip in members[: MOST_CLIPS // len(by_class)]]
 
 
 def _stroke(clip: Clip) -> str:
