@@ -9,7 +9,6 @@ from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.heads.ridge import Ridge
 
 KNOWN, REPEATS, BINS = 10, 10, 10
@@ -24,7 +23,7 @@ def main() -> None:
     arguments = sets.parser(__doc__, sets.NAMES[:1]).parse_args()
     encoder, rng = ProceduralEncoder.load(arguments.encoder), np.random.default_rng(0)
     loaded = {name: sets.load(arguments.corpora, name) for name in arguments.sets}
-    vectors = {clip: embed_variants(encoder, *data.sounds[clip.id]) for data in loaded.values() for clip in data.clips}
+    vectors = {clip: encoder.embed_variants(*data.sounds[clip.id]) for data in loaded.values() for clip in data.clips}
     print("set, clips a class: accuracy, mean confidence, calibration error; in %")
     for name in arguments.sets:
         for shots in (1, 2, 4, 8, None):

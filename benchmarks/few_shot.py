@@ -14,7 +14,6 @@ from fewsound.data.clip import Clip
 from fewsound.data.splits import Draw
 from fewsound.encoders.embedding import Block, Embedding
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.evaluation.results import Run
 from fewsound.evaluation.scoring import Probabilities
 from fewsound.evaluation.validation import cross_validate, ridge_trainer
@@ -48,8 +47,8 @@ def main() -> None:
 def compare(data: sets.Set, encoders: Sequence[Path | None], repeats: int) -> None:
     for number, folder in enumerate(encoders):
         encoder = ProceduralEncoder.load(folder)
-        embeddings = {key: embed_variants(encoder, *sound) for key, sound in data.sounds.items()}
-        trainers = {str(folder or "shipped"): ridge_trainer(partial(stacked, embeddings), encoder.blocks)}
+        embeddings = {key: encoder.embed_variants(*sound) for key, sound in data.sounds.items()}
+        trainers = {str(folder or "shipped"): ridge_trainer(partial(stacked, embeddings), encoder)}
         if not number:
             for detail in (0, 3):
                 trainers[f"  detail fixed at {detail}"] = partial(fixed_detail, embeddings, encoder.blocks, detail)

@@ -25,7 +25,6 @@ from fewsound.detection.events import Continuation, Event
 from fewsound.detection.normal import ClipSummary, NormalFit, fit_normal, summarise_clip
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.heads.level import LevelRule
 from fewsound.heads.ridge import Ridge
 from fewsound.methods.forest.network import mfcc_statistics
@@ -246,7 +245,7 @@ def level_classes(clips: Sequence[Clip]) -> None:
     rng = np.random.default_rng(0)
     by_class = grouped(shuffled(clips, rng), "label")
     chosen = [*by_class["ok"][:40], *(replace(c, label="z") for c in by_class["ok"][40:80]), *by_class["anomaly1"][:40]]
-    variants, labels = Embedding.stack([embed_variants(ENCODER, sound_of(c), RATE) for c in chosen]), [1, 2, 0]
+    variants, labels = Embedding.stack([ENCODER.embed_variants(sound_of(c), RATE) for c in chosen]), [1, 2, 0]
     truth = torch.tensor(labels).repeat_interleave(40)
     for decibels in (0, 6, 12, 20):
         louder, rows = amplified(variants, decibels * (truth == 2)[:, None]), []

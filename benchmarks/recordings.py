@@ -27,7 +27,6 @@ from fewsound.data.own import labelled_clips
 from fewsound.data.related import Traces, mark_related
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.evaluation.results import Run
 from fewsound.evaluation.scoring import evaluate
 from fewsound.evaluation.validation import cross_validate, ridge_trainer
@@ -51,7 +50,7 @@ def traces(path: str, span: Span) -> Traces:
 
 @cache
 def embedding(path: str, span: Span) -> Embedding:
-    return embed_variants(ENCODER, *read(path, span))
+    return ENCODER.embed_variants(*read(path, span))
 
 
 @cache
@@ -99,7 +98,7 @@ def as_files(train: Sequence[Clip], names: str) -> list[Clip]:
 def errors(files: Sequence[Clip], train: Sequence[Clip], test: Sequence[Clip]) -> tuple[float, ...]:
     """The true error, and the estimate with its interval (NaN if there is none)."""
     data = {clip.id: embedding(clip.audio, clip.span) for clip in [*train, *test]}
-    trainer = ridge_trainer(lambda clips: Embedding.stack([data[clip.id] for clip in clips]), ENCODER.blocks)
+    trainer = ridge_trainer(lambda clips: Embedding.stack([data[clip.id] for clip in clips]), ENCODER)
     everything = splits.Draw(files, [], test)
     truth = evaluate(trainer(everything, Run(CONDITION, "1", 1)), everything).cer
     cer = cross_validate(files, CONDITION, trainer, 0).cer

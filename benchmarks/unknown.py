@@ -22,7 +22,6 @@ from fewsound.data.splits import draw, tested_folds
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.foreign import foreign_embeddings
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.heads.classifier import NOVELTY_THRESHOLD
 from fewsound.heads.novelty_fit import fit_novelty
 from fewsound.heads.ridge import Ridge
@@ -34,7 +33,7 @@ Task = tuple[Sequence[Clip], Sequence[Clip], Sequence[Clip]]  # clips for traini
 
 @cache
 def variants(location: str) -> Embedding:
-    return embed_variants(ENCODER, *audio.read(location))
+    return ENCODER.embed_variants(*audio.read(location))
 
 
 @cache

@@ -165,7 +165,7 @@ def test_frozen_stages_of_a_retrained_encoder_stay_as_they_are(experiment, devic
     start = ConvNetwork.load(exp / "pretrain/cnn_procedural/retrained")
     for freeze, kept in {"0": 0, "3": 3, "all": 5}.items():
         model = load_model(exp / f"cnn_retrained/procedural_freeze{freeze}_shotsall/fold1_repeat1/model")
-        stages = zip(model.encoder.network.stages, start.stages, strict=True)
+        stages = zip(model.primary.network.stages, start.stages, strict=True)
         same = [all(map(torch.equal, mine.state_dict().values(), old.state_dict().values())) for mine, old in stages]
         assert same == [True] * kept + [False] * (5 - kept)
         assert model.classes[posterior(model, tone(900, seed=77)).argmax()] == "mid"

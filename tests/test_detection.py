@@ -22,6 +22,7 @@ from fewsound.detection.examples import MOST_EXAMPLES, excerpts_of, make_example
 from fewsound.detection.head import DetectorHead
 from fewsound.detection.proposals import loud_runs
 from fewsound.detection.training import fit_detector, undetectable_classes
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError
 from fewsound.model.encoder_model import EncoderModel
@@ -59,7 +60,7 @@ class Fitted:
         return fit_detector(ENCODER, *zip(*examples, strict=True), groups, self.classes)
 
     def detector(self, rate=RATE, threshold=None):
-        return Detector(ENCODER, None, self.head, self.classes, rate, threshold)
+        return Detector(JoinedEncoder(ENCODER), None, self.head, self.classes, rate, threshold)
 
     def detect(self, samples, rate=RATE, threshold=None):
         return list(detect_blocks(self.detector(rate, threshold), [samples]))
@@ -220,7 +221,7 @@ def test_loud_runs_are_proposed_apart_and_joined():
 
 def test_a_stored_head_gives_the_same_events(model):
     state = model.head.state_dict()
-    detector = Detector(ENCODER, None, DetectorHead.from_state(state), model.classes, RATE)
+    detector = Detector(JoinedEncoder(ENCODER), None, DetectorHead.from_state(state), model.classes, RATE)
     assert list(detect_blocks(detector, [KNOCKING])) == model.detect(KNOCKING)
     del state["events.weight"]
     with pytest.raises(FewsoundError, match="incomplete"):

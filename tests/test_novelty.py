@@ -17,7 +17,6 @@ from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.foreign import foreign_embeddings
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.network import ConvNetwork
-from fewsound.encoders.variants import embed_variants
 from fewsound.errors import FewsoundError
 from fewsound.heads.classifier import NOVELTY_THRESHOLD
 from fewsound.heads.novelty import NoveltyHead
@@ -242,7 +241,7 @@ def test_generated_sounds_are_stored_for_the_shipped_encoder_alone():
     foreign = foreign_embeddings(ENCODER)
     assert foreign[0].isfinite().sum() == sum(block.size for block in ENCODER.blocks if block.coarse_weight)
     assert foreign_embeddings(ProceduralEncoder(ConvNetwork(ENCODER.network.description).eval())).isnan().all()
-    train = Embedding.stack([embed_variants(ENCODER, hum(0, 0.5, pitch), RATE) for pitch in (120, 700)])
+    train = Embedding.stack([ENCODER.embed_variants(hum(0, 0.5, pitch), RATE) for pitch in (120, 700)])
     head = fit_novelty(train, named("ab"), ENCODER.blocks, foreign)
     click = np.random.default_rng(0).normal(size=RATE) * np.exp(-np.arange(RATE) / 300)
     tests = Embedding.stack([ENCODER.embed(sound.astype("f"), RATE) for sound in (hum(1, 0.5), click, 0 * click)])

@@ -1,5 +1,6 @@
 """fewsound evaluate"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fewsound.cli import evaluate_events
@@ -19,7 +20,7 @@ def run(
     model: Path | None,
     report: Path | None,
     seed: int,
-    encoder: Path | None,
+    encoder: Sequence[str],
     skip_bad: bool,
     allow_leaks: bool,
 ) -> None:

@@ -16,8 +16,7 @@ from fewsound.data.own import passed_over_in
 from fewsound.data.sounds import analysed
 from fewsound.data.source import Source
 from fewsound.encoders.embedding import Embedding
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
+from fewsound.encoders.registry import load_encoder
 from fewsound.evaluation.results import Run
 from fewsound.evaluation.scoring import Probabilities
 from fewsound.evaluation.validation import Trainer, cross_validate, ridge_trainer, with_fewer_clips
@@ -50,28 +49,28 @@ def forest_trainer(inputs: Mapping[str, Tensor], seed: int) -> Trainer:
 
 
 def cross_validation(
-    data: Path, listed: Sequence[Clip], encoder_folder: Path | None, seed: int, skip_bad: bool, allow_leaks: bool
+    data: Path, listed: Sequence[Clip], choice: Sequence[str], seed: int, skip_bad: bool, allow_leaks: bool
 ) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them."""
     limits.require_cnn_clips(len(listed))
-    source, encoder = Source(listed), ProceduralEncoder.load(encoder_folder)
+    source, encoder = Source(listed), load_encoder(choice)
     ingested = ingest_with_torch(
-        source, lambda _, *sound: (embed_variants(encoder, *sound), forest_input(*sound)), skip_bad
+        source, lambda _, *sound: (encoder.embed_variants(*sound), forest_input(*sound)), skip_bad
     )
     require_classes(ingested.clips)
     clips = splits.with_folds(ingested.clips, None, seed)
     if not allow_leaks:
         refuse_leaks(clips)
     folds = splits.require_folds(clips)
-    condition = cnn_condition(encoder.network.shape, "given" if encoder_folder else "shipped")
-    cnn = ridge_trainer(lambda some: Embedding.stack([ingested.results[c.id][0] for c in some]), encoder.blocks)
+    condition = cnn_condition(encoder.primary.network.shape, "given" if choice else "shipped")
+    cnn = ridge_trainer(lambda some: Embedding.stack([ingested.results[c.id][0] for c in some]), encoder)
     forest = forest_trainer({key: statistics for key, (_, statistics) in ingested.results.items()}, seed)
     main, baseline = (
         cross_validate(clips, condition, cnn, seed),
         cross_validate(clips, condition.baseline, forest, seed),
     )
     words = ["fewsound", "evaluate", str(data), "--seed", str(seed)]
-    words += ["--encoder", str(encoder_folder)] if encoder_folder else []
+    words += [word for name in choice for word in ("--encoder", name)]
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
     remarks = [
         class_counts(clips),

@@ -39,7 +39,13 @@ def add_commands(commands: Commands) -> None:
     evaluate.add_argument("--model", type=Path, help="test this stored model, instead of cross-validating")
     evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
     for command in (train, evaluate):
-        command.add_argument("--encoder", type=Path, metavar="DIR", help="instead of the shipped one")
+        command.add_argument(
+            "--encoder",
+            action="append",
+            default=[],
+            metavar="E",
+            help="procedural (default), a folder, or a Hugging Face name; may be repeated",
+        )
     for command in (train, update, evaluate):
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")

@@ -1,5 +1,6 @@
 """fewsound train"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from fewsound.cli.training_data import fit_to_data
@@ -9,7 +10,7 @@ from fewsound.errors import counted
 from fewsound.model import saving
 
 
-def run(data: Path, out: Path, seed: int, encoder: Path | None, skip_bad: bool, allow_leaks: bool) -> None:
+def run(data: Path, out: Path, seed: int, encoder: Sequence[str], skip_bad: bool, allow_leaks: bool) -> None:
     """Nothing is printed until the model is saved, so a reader that stops early cannot cost the model."""
     earlier_classes = saving.replaced_classes(out)
     model, remarks, read = fit_to_data(data, labelled_clips(data), encoder, skip_bad)

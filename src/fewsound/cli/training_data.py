@@ -8,7 +8,8 @@ from fewsound.data.clip import Clip
 from fewsound.data.findings import Finding, note
 from fewsound.data.own import annotated_recordings, passed_over_in
 from fewsound.data.source import Source
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.joined import JoinedEncoder
+from fewsound.encoders.registry import EncoderChoice, load_encoder
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import fit_model
 from fewsound.model.training_input import read_training_set
@@ -27,14 +28,14 @@ class Fitted(NamedTuple):
     data: ReadData
 
 
-def read_data(data: Path, clips: Sequence[Clip], encoder: ProceduralEncoder, skip_bad: bool) -> ReadData:
+def read_data(data: Path, clips: Sequence[Clip], encoder: JoinedEncoder, skip_bad: bool) -> ReadData:
     """Read the `clips` that were listed from `data`."""
     training_set, ingested = read_training_set(encoder, Source(clips), skip_bad, annotated_recordings(data))
     findings = [*map(note, filter(None, [passed_over_in(data)])), *ingested.findings]
     return ReadData(training_set, findings, ingested.screening.problems)
 
 
-def fit_to_data(data: Path, clips: Sequence[Clip], encoder_folder: Path | None, skip_bad: bool) -> Fitted:
-    encoder = ProceduralEncoder.load(encoder_folder)
+def fit_to_data(data: Path, clips: Sequence[Clip], choice: EncoderChoice, skip_bad: bool) -> Fitted:
+    encoder = load_encoder(choice)
     read = read_data(data, clips, encoder, skip_bad)
     return Fitted(*fit_model(encoder, read.training_set), read)

@@ -16,7 +16,7 @@ from fewsound.detection.scorers import ClassifierScorer, HeadScorer, Scorer
 from fewsound.detection.short_events import FLANK, EventTracker, Found
 from fewsound.detection.states import StateTracker
 from fewsound.detection.stream_input import StreamInput, checked_threshold
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.errors import FewsoundError
 from fewsound.heads.classifier import ClassifierHead
 
@@ -44,7 +44,7 @@ class Detector:
 
     def __init__(
         self,
-        encoder: ProceduralEncoder,
+        encoder: JoinedEncoder,
         classifier: ClassifierHead | None,
         head: DetectorHead | None,
         classes: Sequence[Any],
@@ -54,13 +54,13 @@ class Detector:
         self.threshold, self._input = checked_threshold(threshold, DEFAULT_THRESHOLD), StreamInput(rate)
         scorer: Scorer
         if head is not None:
-            scorer = HeadScorer(encoder, head)
+            scorer = HeadScorer(encoder.primary, head)
         elif classifier is not None:
             scorer = ClassifierScorer(encoder, classifier)
         else:
             raise FewsoundError("this model has nothing to detect events with: train it again")
         self._classes, self._scorer = classes, scorer
-        self._chunker, self._frame_seconds = Chunker(encoder, rate), encoder.frame_seconds
+        self._chunker, self._frame_seconds = Chunker(encoder.primary, rate), encoder.primary.frame_seconds
         self._events = EventTracker(scorer, scorer.events) if scorer.events else None
         self._states = StateTracker(scorer, scorer.states) if scorer.states else None
         self._frames = 0  # in the chunks so far

@@ -17,6 +17,7 @@ from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, View
 from fewsound.detection.head import DetectorHead, Profiles
 from fewsound.detection.scanning_encoder import scanning_encoder
 from fewsound.detection.segments import SegmentHead
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, stage_features
 from fewsound.heads.classifier import ClassifierHead
@@ -138,10 +139,10 @@ class ClassifierScorer:
     FOREGROUND_SHARE = 0.7  # of a span's energy that the background must leave unexplained
     STATE_SECONDS = 1.0  # a class that is loud for this long may be a lasting one
 
-    def __init__(self, encoder: ProceduralEncoder, classifier: ClassifierHead) -> None:
-        self.encoder, self.classifier = scanning_encoder(encoder), classifier
+    def __init__(self, encoder: JoinedEncoder, classifier: ClassifierHead) -> None:
+        self.encoder, self.classifier = JoinedEncoder(scanning_encoder(encoder.primary), *encoder.parts[1:]), classifier
         usual = classifier.usual
-        frames = (usual.span_seconds / encoder.frame_seconds).clamp_min(3)
+        frames = (usual.span_seconds / encoder.primary.frame_seconds).clamp_min(3)
         steady = usual.loud_seconds > 0.9 * usual.span_seconds
         lasting = (frames > LONGEST_EVENT) | (steady & (usual.loud_seconds >= self.STATE_SECONDS))
         pause = torch.where(steady, 0.2 * frames, frames).clamp_max(LONGEST_PAUSE)
@@ -167,7 +168,7 @@ class ClassifierScorer:
 
     def _odds(self, chunk: Chunk, span: Span, profiles: Profiles | None, boundary: float) -> Values:
         assert profiles
-        shift = self.encoder.mel.options.shift
+        shift = self.encoder.primary.mel.options.shift
         embedding = self.encoder.embed(chunk.samples[span[0] * shift : span[1] * shift], self.encoder.rate)[None]
         known = self.SLOPE * (float(self.classifier.in_distribution_score(embedding)) - boundary)
         return (max(known, -30) + self.classifier(embedding)[0].log_softmax(0).numpy())[profiles.numbers.numpy()]

@@ -1,13 +1,14 @@
 """The interface between encoders and the heads that are fitted on them."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from fewsound import audio
 from fewsound.encoders.embedding import Block, Embedding
+from fewsound.encoders.variants import WEIGHTS, variants_of
 
 
 class FrameFeatures(NamedTuple):
@@ -18,9 +19,23 @@ class FrameFeatures(NamedTuple):
     step_seconds: float
 
 
+class Prior(NamedTuple):
+    """An encoder's weight among joined ones before any clip is held out: for most sounds, and for spoken words."""
+
+    sounds: float
+    words: float
+
+    def at(self, word_likeness: float) -> float:
+        return self.sounds ** (1 - word_likeness) * self.words**word_likeness
+
+
 class Encoder(nn.Module):
     """Turns mono sound at `rate` into frame features, and into an embedding whose values are `blocks` in order."""
 
+    kind: ClassVar[str]  # in model.json
+    augmented: ClassVar[bool] = True  # False to embed a training clip once, and not also its augmented copies
+    prior = Prior(1, 1)
+    name: str  # in messages and tables
     rate: int
     blocks: Sequence[Block]
 
@@ -40,6 +55,19 @@ class Encoder(nn.Module):
         """The tensors that a model stores."""
         raise NotImplementedError
 
+    @classmethod
+    def from_stored(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
+        """The encoder with this `description` and these `weights`."""
+        raise NotImplementedError
+
+    def word_likeness(self, values: Tensor) -> Tensor | None:
+        """For embeddings [..., size], the chance [...] that each is of a spoken word; None if it cannot tell."""
+        return None
+
+    def blocks_for(self, embeddings: Embedding) -> Sequence[Block]:
+        """The blocks, weighted for training clips with these embeddings."""
+        return self.blocks
+
     @property
     def size(self) -> int:
         """The number of values in an embedding."""
@@ -54,3 +82,10 @@ class Encoder(nn.Module):
         """The embedding of one clip at any rate, on the CPU."""
         waveform = torch.from_numpy(self.prepare(samples, rate))
         return self(waveform[None].to(next(self.parameters()).device))[0].to("cpu")
+
+    def embed_variants(self, samples: audio.Samples, rate: float) -> Embedding:
+        """Embeddings [variants] of a training clip: its own, then those of its augmented copies."""
+        if not self.augmented:
+            return Embedding.stack([self.embed(samples, rate)] * len(WEIGHTS))
+        variants = variants_of(self.prepare(samples, rate), self.rate)
+        return Embedding.stack([self.embed(variant, self.rate) for variant in variants])

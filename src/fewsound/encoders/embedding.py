@@ -12,13 +12,18 @@ class Block(NamedTuple):
     """A named part of an embedding, and its share of the distance between two clips.
 
     `coarse_weight` applies when classes are kinds of sound, and `fine_weight` when they are particular objects.
-    Each of the two sums to one over an encoder's blocks.
+    Each of the two sums to one over an encoder's blocks. In a joined encoder, `part` numbers the encoder that the
+    block is from, and the weights of a part's blocks sum to its prior share.
     """
 
     name: str
     size: int
     coarse_weight: float
     fine_weight: float
+    part: int = 0
+
+    def in_part(self, part: int, share: float) -> "Block":
+        return Block(self.name, self.size, share * self.coarse_weight, share * self.fine_weight, part)
 
 
 class Statistics(NamedTuple):
@@ -61,6 +66,11 @@ class Embedding:
         return cls(
             torch.stack([embedding.values for embedding in embeddings]), Statistics(*map(torch.stack, statistics))
         )
+
+    @classmethod
+    def join(cls, embeddings: Sequence["Embedding"]) -> Self:
+        """The values of several encoders for the same clips, with the first one's statistics."""
+        return cls(torch.cat([embedding.values for embedding in embeddings], -1), embeddings[0].statistics)
 
     def packed(self) -> Tensor:
         """One tensor for a file: the values, then the statistics."""

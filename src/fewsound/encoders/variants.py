@@ -3,8 +3,6 @@
 import numpy as np
 
 from fewsound import audio
-from fewsound.encoders.base import Encoder
-from fewsound.encoders.embedding import Embedding
 from fewsound.hashing import derive_seed
 from fewsound.synthesis.noise import sloped_noise
 
@@ -14,13 +12,11 @@ MARGIN_SECONDS = 0.5  # of noise alone, on either side of the noisy copy
 NARROW_RATE = 8000
 
 
-def embed_variants(encoder: Encoder, samples: audio.Samples, rate: float) -> Embedding:
-    """Embeddings [variants], the clip's own first. Gain and padding do not change the noise that is drawn."""
-    sound, rate = encoder.prepare(samples, rate), encoder.rate
+def variants_of(sound: audio.Samples, rate: int) -> list[audio.Samples]:
+    """The clip and its copies. Gain does not change the noise that is drawn."""
     rng = np.random.default_rng(derive_seed(len(sound), int(np.abs(sound).argmax())))
     padded = np.pad(sound, round(MARGIN_SECONDS * rate))
     noise = (
         sloped_noise(len(padded), rng.uniform(0, 0.9), rng) * np.abs(sound).max() * 10 ** (rng.uniform(*NOISE_DB) / 20)
     )
-    narrow = audio.resample(audio.resample(sound, rate, NARROW_RATE), NARROW_RATE, rate)
-    return Embedding.stack([encoder.embed(variant, rate) for variant in (sound, padded + noise, narrow)])
+    return [sound, padded + noise, audio.resample(audio.resample(sound, rate, NARROW_RATE), NARROW_RATE, rate)]

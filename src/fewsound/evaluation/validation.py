@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from fewsound.data import splits
 from fewsound.data.clip import Clip, classes_of
-from fewsound.encoders.embedding import Block, Embedding
+from fewsound.encoders.base import Encoder
+from fewsound.encoders.embedding import Embedding
 from fewsound.evaluation.results import Condition, Run
 from fewsound.evaluation.scoring import Probabilities, evaluate
 from fewsound.evaluation.summary import Summary
@@ -16,11 +17,12 @@ CURVE_REPEATS, CURVE_CLIPS = 5, 200  # a point is repeated up to 5 times, until 
 CURVE_SHOTS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def ridge_trainer(variants: Callable[[Sequence[Clip]], Embedding], blocks: Sequence[Block]) -> Trainer:
+def ridge_trainer(variants: Callable[[Sequence[Clip]], Embedding], encoder: Encoder) -> Trainer:
     """Fits the classifier head. `variants` gives the embeddings [clips, variants] of any clips."""
 
     def train(draw: splits.Draw, run: Run) -> Probabilities:
-        head = Ridge(variants(draw.train), draw.train, blocks).fit()
+        embedded = variants(draw.train)
+        head = Ridge(embedded, draw.train, encoder.blocks_for(embedded[:, 0])).fit()
         return lambda clips: head(variants(clips)[:, 0]).softmax(1).numpy()
 
     return train

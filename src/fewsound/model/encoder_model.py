@@ -17,16 +17,16 @@ from fewsound.detection.head import DetectorHead
 from fewsound.detection.normal import NormalProfile
 from fewsound.detection.stream_input import checked_threshold
 from fewsound.detection.training import fit_detector
-from fewsound.encoders.procedural.encoder import ProceduralEncoder, blocks_of
-from fewsound.encoders.procedural.network import ConvNetwork
-from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderDescription
+from fewsound.encoders.joined import JoinedEncoder
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError
 from fewsound.files import WEIGHTS
 from fewsound.heads.classifier import NOVELTY_THRESHOLD, ClassifierHead
 from fewsound.heads.novelty import UNKNOWN, NoveltyHead
 from fewsound.model.base import Answer, Model, stored_classes
 from fewsound.model.folder import Files, StoredModel, read_folder
-from fewsound.model.migrations import description_from_format1, head_from_format1
+from fewsound.model.migrations import head_from_format1
+from fewsound.model.stored_encoder import encoder_description, encoder_files, stored_encoder
 from fewsound.model.training_set import CLIPS, TENSORS, TrainingSet
 
 KIND = "cnn"
@@ -56,13 +56,18 @@ class EncoderModel(Model):
         training_set: None if it was not stored, or not asked for in loading.
     """
 
-    encoder: ProceduralEncoder
+    encoder: JoinedEncoder
     classifier: ClassifierHead | None
     classes: Sequence[Any]
     novelty: NoveltyHead | None = None
     alarm: Alarm | None = None
     stored_detector: DetectorHead | None = None
     training_set: TrainingSet | None = None
+
+    @property
+    def primary(self) -> ProceduralEncoder:
+        """The part of the encoder that detection, the alarm and novelty use."""
+        return self.encoder.primary
 
     @cached_property
     def detector(self) -> DetectorHead | None:
@@ -72,7 +77,7 @@ class EncoderModel(Model):
         numbers = {str(label): number for number, label in enumerate(self.classes)}
         clips = training_set.example_clips()
         examples, labels = [training_set.examples[c.digest] for c in clips], [numbers.get(c.label) for c in clips]
-        return fit_detector(self.encoder, examples, labels, [clip.group for clip in clips], self.classes)
+        return fit_detector(self.primary, examples, labels, [clip.group for clip in clips], self.classes)
 
     @property
     def stream_alarm(self) -> Alarm | None:
@@ -93,11 +98,11 @@ class EncoderModel(Model):
         """`threshold` replaces the model's own. A clip that seems normal, but that the alarm refuses, is unknown."""
         threshold, alarm = self.novelty_threshold(threshold), self.alarm
         if alarm and not self.classifier:
-            novelty, differences = judge_clip(self.encoder, alarm.head, alarm.profile, samples, rate, threshold)
+            novelty, differences = judge_clip(self.primary, alarm.head, alarm.profile, samples, rate, threshold)
             return Answer(torch.ones(1).double(), novelty <= threshold, novelty, differences)
         answer = self._classify(samples, rate, threshold)
         if alarm and self._likeliest(answer) == alarm.label:
-            novelty, differences = judge_clip(self.encoder, alarm.head, alarm.profile, samples, rate)
+            novelty, differences = judge_clip(self.primary, alarm.head, alarm.profile, samples, rate)
             return replace(
                 answer, known=answer.known and novelty <= alarm.head.threshold.item(), differences=differences
             )
@@ -106,7 +111,7 @@ class EncoderModel(Model):
     def _classify(self, samples: audio.Samples, rate: float, threshold: float) -> Answer:
         embedding = self.encoder.embed(samples, rate)[None]
         if self.novelty:
-            novelty = float(self.novelty.log_odds(embedding).double().sigmoid())
+            novelty = float(self.novelty.log_odds(self.encoder.of_primary(embedding)).double().sigmoid())
         elif self.classifier:
             novelty = float(self.classifier.novelty(embedding))
         else:
@@ -129,7 +134,7 @@ class EncoderModel(Model):
             label = self._likeliest(answer)
             return label if answer.known and label != alarm.label else UNKNOWN
 
-        return AnomalyDetector(self.encoder, alarm.head, alarm.profile, rate, threshold, fault)
+        return AnomalyDetector(self.primary, alarm.head, alarm.profile, rate, threshold, fault)
 
     def detect(self, rate: float, blocks: Iterable[audio.Samples], threshold: float | None = None) -> Iterator[Event]:
         """The events in a whole recording, in order."""
@@ -145,15 +150,15 @@ class EncoderModel(Model):
 
     def description(self) -> dict[str, Any]:
         normal = {"normal_class": self.alarm.label} if self.alarm else {}
-        return {"network": KIND, **self.encoder.description(), "classes": self.classes, **normal}
+        return {"network": KIND, **encoder_description(self.encoder), "classes": self.classes, **normal}
 
-    def files(self, encoder_file: Path | None = None) -> Files:
-        """`encoder_file` already holds this encoder's weights; the runs of an experiment share it by hard links."""
+    def files(self, encoder_folder: Path | None = None) -> Files:
+        """`encoder_folder` already holds the encoder's files."""
         heads: dict[str, torch.nn.Module | DetectorHead | None]
         heads = {WEIGHTS: self.classifier, NOVELTY: self.novelty, DETECTOR: self.detector}
         heads |= {ALARM: self.alarm.head, NORMAL: self.alarm.profile} if self.alarm else {}
         return {
-            ENCODER_WEIGHTS: encoder_file or tensor_bytes(self.encoder.weights()),
+            **encoder_files(self.encoder, encoder_folder),
             **{name: tensor_bytes(head.state_dict()) for name, head in heads.items() if head},
             **(self.training_set.files() if self.training_set else {}),
         }
@@ -167,11 +172,10 @@ class EncoderModel(Model):
     def from_stored(cls, stored: StoredModel, with_training_set: bool) -> Self:
         if stored.description["network"] != KIND:
             raise FewsoundError(OTHER_KIND.format(stored.folder, stored.description["network"]))
-        build, classes = partial(ConvNetwork, _encoder_description(stored)), stored_classes(stored)
-        network = restored(build, stored.tensors(ENCODER_WEIGHTS), stored.folder / ENCODER_WEIGHTS).eval()
+        classes = stored_classes(stored)
         kept = with_training_set and stored.still_has(CLIPS) and stored.still_has(TENSORS)
         return cls(
-            ProceduralEncoder(network),
+            stored_encoder(stored),
             stored_classifier(stored) if len(classes) > 1 or stored.has(WEIGHTS) else None,
             classes,
             NoveltyHead.from_state(stored.tensors(NOVELTY), stored.folder / NOVELTY) if stored.has(NOVELTY) else None,
@@ -196,14 +200,9 @@ def _stored_alarm(stored: StoredModel) -> Alarm:
     )
 
 
-def _encoder_description(stored: StoredModel) -> EncoderDescription:
-    description = description_from_format1(stored.description) if stored.format == 1 else stored.description
-    return EncoderDescription.within(description, stored.folder)
-
-
 def stored_classifier(stored: StoredModel) -> ClassifierHead:
     """A model's classifier alone, for clips that are already embedded."""
-    size = sum(block.size for block in blocks_of(_encoder_description(stored)))
     tensors = stored.tensors(WEIGHTS)
     tensors = head_from_format1(tensors) if stored.format == 1 else tensors
-    return restored(partial(ClassifierHead, size, len(stored_classes(stored))), tensors, stored.folder / WEIGHTS)
+    build = partial(ClassifierHead, len(tensors["centre"]), len(stored_classes(stored)))
+    return restored(build, tensors, stored.folder / WEIGHTS)

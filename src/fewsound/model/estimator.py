@@ -22,7 +22,8 @@ from fewsound.data.sounds import UNREADABLE, Result, Unreadable
 from fewsound.data.source import Location, Sound, SoundList, as_pair, checked_pair
 from fewsound.detection.detector import Listener
 from fewsound.detection.events import Event
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.joined import JoinedEncoder
+from fewsound.encoders.registry import EncoderChoice, load_encoder
 from fewsound.errors import FewsoundError, refuse_all
 from fewsound.heads.novelty import UNKNOWN
 from fewsound.model import saving
@@ -66,7 +67,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     array(['dog'], dtype='<U3')
     """
 
-    def __init__(self, encoder: Location | None = None, skip_bad: bool = False) -> None:
+    def __init__(self, encoder: EncoderChoice = None, skip_bad: bool = False) -> None:
         self.encoder = encoder
         self.skip_bad = skip_bad
 
@@ -83,7 +84,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         Sounds with the same value in `groups`, such as those of one recording session, are held out together
         when the model is calibrated.
         """
-        encoder, sounds = self._new_encoder(), SoundList(X)
+        encoder, sounds = load_encoder(self.encoder), SoundList(X)
         labels = [NORMAL] * len(sounds.listed) if y is None else _labels(y).tolist()
         return self._use(*fit_model(encoder, *self._read(encoder, sounds, labels, groups)))
 
@@ -122,7 +123,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         return self._use(*update_model(model, new, removed, values))
 
     def _read(
-        self, encoder: ProceduralEncoder, source: SoundList, labels: Sequence[Any], groups: ArrayLike | None
+        self, encoder: JoinedEncoder, source: SoundList, labels: Sequence[Any], groups: ArrayLike | None
     ) -> tuple[TrainingSet, dict[str, Any]]:
         """The training set, and the label that the user gave for each of its text labels."""
         names = None if groups is None else _column(groups, "groups")
@@ -150,9 +151,6 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         self.model_, self._columns = model, np.argsort(model.classes)
         self.classes_ = np.array(model.classes)[self._columns]
         return self
-
-    def _new_encoder(self) -> ProceduralEncoder:
-        return ProceduralEncoder.load(None if self.encoder is None else Path(self.encoder))
 
     @property
     def _encoder_model(self) -> EncoderModel:
@@ -195,7 +193,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
 
     def embed(self, X: Iterable[Sound]) -> NDArray[np.float32]:
         """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
-        encoder = self._encoder_model.encoder if hasattr(self, "model_") else self._new_encoder()
+        encoder = self._encoder_model.encoder if hasattr(self, "model_") else load_encoder(self.encoder)
         vectors = [embedding.values.numpy() for embedding in _each(encoder.embed, X)]
         return np.array(vectors, np.float32).reshape(-1, encoder.size)
 

@@ -24,7 +24,7 @@ from fewsound.files import RECORD, WEIGHTS, json_bytes, read_versioned_json
 from fewsound.hashing import digest
 from fewsound.model.settings import DESCRIPTION
 
-FORMAT = 2
+FORMAT = 3
 ATTEMPTS = 100  # a reader starts again only when another save has finished
 _PENDING = re.compile(r"\w+\.(?:safetensors|json)\.[0-9a-f]{32}(?:\.partial)?")
 _OWN_FILE = re.compile(r"\w+\.(?:safetensors|json)")

@@ -46,7 +46,7 @@ class ClipGraph(torch.nn.Module):
         super().__init__()
         self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty_head
         self.alarm = model.alarm.head if model.alarm and model.classifier else None
-        self.remove_offset = model.encoder.description()["embedding"]["remove_offset"]
+        self.remove_offset = model.primary.settings.remove_offset
         present = {
             "probabilities": True,
             "novelty": self.novelty or self.classifier,
@@ -59,12 +59,13 @@ class ClipGraph(torch.nn.Module):
         embeddings = self.encoder(without_offsets(waveforms) if self.remove_offset else waveforms)
         probabilities = self.classifier(embeddings).softmax(1) if self.classifier else torch.ones_like(waveforms[:, :1])
         if self.novelty:
-            log_odds = self.novelty.log_odds(embeddings)
+            primary = self.encoder.of_primary(embeddings)
+            log_odds = self.novelty.log_odds(primary)
             return (
                 probabilities,
                 log_odds.sigmoid(),
                 log_odds,
-                *([self.alarm.log_odds(embeddings)] if self.alarm else []),
+                *([self.alarm.log_odds(primary)] if self.alarm else []),
             )
         return (probabilities, self.classifier.novelty(embeddings)) if self.classifier else (probabilities,)
 
@@ -88,7 +89,7 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
         metadata |= {"detection": "alarm", "window_samples": HOPS * hop, "hop_samples": hop}
         metadata |= {"alarm_evidence": EVIDENCE * HOPS, "alarm_recovery": RECOVERY * HOPS}
     elif model.detector:
-        windows = DetectionGraph(model.encoder, model.detector, model.classes)
+        windows = DetectionGraph(model.primary, model.detector, model.classes)
         add_branch(proto, _traced(windows, torch.zeros(1, windows.window), windows.OUTPUTS))
         metadata |= {"detection": "events", "window_samples": windows.window, "hop_samples": windows.hop}
         metadata |= {"lag_samples": windows.lag, "detection_threshold": DEFAULT_THRESHOLD}

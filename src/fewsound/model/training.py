@@ -9,7 +9,7 @@ from fewsound.data.clip import Clip, classes_of
 from fewsound.data.findings import Finding, note, warning
 from fewsound.detection.normal import CUT_SECONDS, NormalFit, fit_normal
 from fewsound.encoders.foreign import foreign_embeddings
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.errors import FewsoundError, counted
 from fewsound.heads.novelty import UNKNOWN
 from fewsound.heads.novelty_fit import fit_novelty
@@ -20,7 +20,7 @@ from fewsound.model.training_set import TrainingSet
 
 
 def fit_model(
-    encoder: ProceduralEncoder, training_set: TrainingSet, values: Mapping[str, Any] | None = None
+    encoder: JoinedEncoder, training_set: TrainingSet, values: Mapping[str, Any] | None = None
 ) -> tuple[EncoderModel, list[Finding]]:
     """The model, and what its user should know. The order and the names of the clips have no effect.
 
@@ -33,8 +33,10 @@ def fit_model(
     model = EncoderModel(encoder, None, classes, training_set=training_set)
     if len(labels) > 1:
         variants = training_set.variants(clips)
-        classifier = Ridge(variants, clips, encoder.blocks).fit()
-        novelty = fit_novelty(variants, clips, encoder.blocks, foreign_embeddings(encoder))
+        classifier = Ridge(variants, clips, encoder.blocks_for(variants[:, 0])).fit()
+        novelty = fit_novelty(
+            encoder.of_primary(variants), clips, model.primary.blocks, foreign_embeddings(model.primary)
+        )
         return replace(model, classifier=classifier, novelty=novelty), [*map(note, classifier.level.remarks(classes))]
     if labels == [UNKNOWN]:
         raise FewsoundError(f'a model of one class answers that class or "{UNKNOWN}", so give the class another name')
@@ -112,7 +114,8 @@ def _compared(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:
 
 def _fit_normal(model: EncoderModel, training_set: TrainingSet, clips: Sequence[Clip]) -> NormalFit:
     summaries = [training_set.embedded[clip.digest].summary for clip in clips]
-    return fit_normal(training_set.variants(clips)[:, 0], summaries, clips, model.encoder.blocks)
+    embeddings = model.encoder.of_primary(training_set.variants(clips)[:, 0])
+    return fit_normal(embeddings, summaries, clips, model.primary.blocks)
 
 
 def _require_windows(training_set: TrainingSet) -> None:

@@ -19,8 +19,8 @@ from fewsound.data.source import Source
 from fewsound.detection.examples import CONTEXT_SECONDS, make_example
 from fewsound.detection.normal import ClipSummary, summarise_clip
 from fewsound.encoders.embedding import Embedding
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.encoders.variants import embed_variants
 from fewsound.errors import FewsoundError
 from fewsound.model.training_set import EmbeddedClip, TrainingSet, detector_clips
 from fewsound.threads import clip_threads
@@ -36,7 +36,7 @@ def ingest_with_torch(source: Source, analyse: Analyse[Result], skip_bad: bool) 
 
 
 def read_training_set(
-    encoder: ProceduralEncoder, source: Source, skip_bad: bool, recordings: Sequence[AnnotatedRecording] = ()
+    encoder: JoinedEncoder, source: Source, skip_bad: bool, recordings: Sequence[AnnotatedRecording] = ()
 ) -> tuple[TrainingSet, Ingested[Any]]:
     """The training set, and what was found in reading it. If the clips are marked events, give their `recordings`."""
     limits.require_cnn_clips(len(source.listed))
@@ -46,8 +46,8 @@ def read_training_set(
 
     def analyse(clip: Clip, samples: audio.Samples, rate: float) -> tuple[Embedding, ClipSummary]:
         if clip.digest in for_detector:
-            examples[clip.digest] = make_example(encoder, samples, rate)
-        return embed_variants(encoder, samples, rate), summarise_clip(encoder, samples, rate, windows)
+            examples[clip.digest] = make_example(encoder.primary, samples, rate)
+        return encoder.embed_variants(samples, rate), summarise_clip(encoder.primary, samples, rate, windows)
 
     ingested = ingest_with_torch(source, analyse, skip_bad)
     embedded = {
@@ -56,7 +56,7 @@ def read_training_set(
     }
     unmarked = detector_clips(measure(list(_unmarked_pieces(recordings, skip_bad)), source.cache)[0])
     if recordings:
-        examples = _examples_in_context(encoder, [*detector_clips(ingested.clips), *unmarked], source, skip_bad)
+        examples = _examples_in_context(encoder.primary, [*detector_clips(ingested.clips), *unmarked], source, skip_bad)
     digests = {clip.audio: source.cache[clip.audio][1] for clip in (*ingested.clips, *unmarked) if clip.segment}
     annotated = frozenset(digests.values() if recordings else ())
     return TrainingSet(ingested.clips, embedded, unmarked, examples, digests, annotated), ingested

@@ -32,6 +32,7 @@ def blocks_of(description: EncoderDescription) -> list[Block]:
 class ProceduralEncoder(Encoder):
     """Gain changes only the statistics, and digital silence around a clip changes nothing."""
 
+    kind = name = "procedural"
     circle: Tensor
 
     def __init__(self, network: ConvNetwork) -> None:

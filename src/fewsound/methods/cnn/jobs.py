@@ -116,14 +116,13 @@ class Embed(Job):
         from fewsound.backend.torch_setup import full_precision
         from fewsound.backend.weights import save_weights
         from fewsound.encoders.procedural.encoder import ProceduralEncoder
-        from fewsound.encoders.variants import embed_variants
 
         encoder = ProceduralEncoder.load(self.needs[0].folder).to(context.device)
 
         def embed(clip: Clip, samples: audio.Samples) -> torch.Tensor:
             if self.shard.noise:  # such clips are only tested, so they need no augmented variants
                 return encoder.embed(samples, encoder.rate).packed()[None]
-            return embed_variants(encoder, samples, encoder.rate).packed()
+            return encoder.embed_variants(samples, encoder.rate).packed()
 
         with full_precision():
             vectors = list(self.shard.analysed(embed))

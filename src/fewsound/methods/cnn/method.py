@@ -11,7 +11,6 @@ from fewsound.data.clip import Clip, class_numbers
 from fewsound.data.splits import Draw
 from fewsound.encoders.procedural.settings import (
     CNN_STAGES,
-    ENCODER_WEIGHTS,
     SHIPPED_ENCODER,
     EncoderDescription,
 )
@@ -123,7 +122,7 @@ class CnnMethod(Method):
 
         if not self.is_closed_form(job):
             return []
-        trainer = ridge_trainer(partial(self.embeddings, job.features), self.blocks)
+        trainer = ridge_trainer(partial(self.embeddings, job.features), self.pretrained)
         return with_fewer_clips(clips, job.trial.condition, trainer, self.options.seed)
 
     def settings(self, job: FineTune) -> dict[str, Any]:
@@ -132,6 +131,7 @@ class CnnMethod(Method):
         return {"shape": self.shape, "embedding": self.description.embedding, "training": tuning, "groups": groups}
 
     def write_model(self, job: FineTune, context: JobContext) -> None:
+        from fewsound.encoders.joined import JoinedEncoder
         from fewsound.heads.ridge import Ridge
         from fewsound.model.encoder_model import EncoderModel
         from fewsound.model.folder import write_folder
@@ -139,8 +139,8 @@ class CnnMethod(Method):
         clips, history = job.draw.train, History()
         if self.is_closed_form(job):
             head = Ridge(self.embeddings(job.features, clips), clips, self.blocks).fit()
-            model = EncoderModel(self.pretrained, head, job.draw.classes)
-            write_folder(context.out, model.description(), model.files(self.encoder.folder / ENCODER_WEIGHTS))
+            model = EncoderModel(JoinedEncoder(self.pretrained), head, job.draw.classes)
+            write_folder(context.out, model.description(), model.files(self.encoder.folder))
         else:
             model, history = self._tune(job, context)
             model.save(context.out)
@@ -169,10 +169,10 @@ class CnnMethod(Method):
 
         from fewsound.backend.torch_setup import full_precision, seeded
         from fewsound.encoders.embedding import Embedding
+        from fewsound.encoders.joined import JoinedEncoder
         from fewsound.encoders.procedural.encoder import ProceduralEncoder
         from fewsound.encoders.procedural.network import ConvNetwork
         from fewsound.encoders.procedural.tuning import Tuner
-        from fewsound.encoders.variants import embed_variants
         from fewsound.heads.ridge import Ridge
         from fewsound.model.encoder_model import EncoderModel
 
@@ -191,8 +191,10 @@ class CnnMethod(Method):
         network.load_state_dict(network.stored())  # rounded as the model folder will hold them
         encoder = ProceduralEncoder(network).to(context.device)
         with full_precision():
-            variants = Embedding.stack([embed_variants(encoder, sound, encoder.rate) for sound in sounds])
-        return EncoderModel(encoder, Ridge(variants, clips, self.blocks).fit(choice), job.draw.classes), history
+            variants = Embedding.stack([encoder.embed_variants(sound, encoder.rate) for sound in sounds])
+        return EncoderModel(
+            JoinedEncoder(encoder), Ridge(variants, clips, self.blocks).fit(choice), job.draw.classes
+        ), history
 
     def workload(self, job: FineTune) -> Workload | None:
         frozen, settings = job.trial.condition.frozen, self.conf.finetune

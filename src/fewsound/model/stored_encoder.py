@@ -1,0 +1,50 @@
+"""A model's encoder in its folder.
+
+model.json has the primary encoder's description at its top level. Its list `parts` has the kind and the prior of
+every part, and the description of each part after the first. Models of formats 1 and 2 have the primary encoder alone.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fewsound.backend.weights import restored, tensor_bytes
+from fewsound.encoders.base import Prior
+from fewsound.encoders.joined import JoinedEncoder
+from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.procedural.network import ConvNetwork
+from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderDescription
+from fewsound.encoders.registry import restore_part
+from fewsound.model.folder import Files, StoredModel
+from fewsound.model.migrations import description_from_format1
+
+
+def weights_file(part: int) -> str:
+    return f"encoder{part}.safetensors" if part else ENCODER_WEIGHTS
+
+
+def encoder_description(encoder: JoinedEncoder) -> dict[str, Any]:
+    parts = [
+        {"kind": part.kind, "prior": prior._asdict(), **({"description": part.description()} if number else {})}
+        for number, (part, prior) in enumerate(zip(encoder.parts, encoder.priors, strict=True))
+    ]
+    return {**encoder.primary.description(), "parts": parts}
+
+
+def encoder_files(encoder: JoinedEncoder, folder: Path | None = None) -> Files:
+    """`folder` already holds these files; the runs of an experiment share them by hard links."""
+    weights = {weights_file(number): part.weights() for number, part in enumerate(encoder.parts)}
+    return {name: folder / name if folder else tensor_bytes(tensors) for name, tensors in weights.items() if tensors}
+
+
+def stored_encoder(stored: StoredModel) -> JoinedEncoder:
+    description = description_from_format1(stored.description) if stored.format == 1 else stored.description
+    build = partial(ConvNetwork, EncoderDescription.within(description, stored.folder))
+    network = restored(build, stored.tensors(ENCODER_WEIGHTS), stored.folder / ENCODER_WEIGHTS).eval()
+    parts = description.get("parts", [])
+    others = [
+        restore_part(part["kind"], part["description"], stored.tensors(name) if stored.has(name) else {})
+        for number, part in enumerate(parts)
+        if (name := weights_file(number)) != ENCODER_WEIGHTS
+    ]
+    return JoinedEncoder(ProceduralEncoder(network), *others, priors=[Prior(**part["prior"]) for part in parts])
