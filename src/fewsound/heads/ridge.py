@@ -14,11 +14,14 @@ Cross-validation gives scores s_i(d) for clips with labels y_i, and
 The prior's d0 follows from the clips' length, and a0 from the number of classes. The labels are smoothed, as in
 Platt (1999), "Probabilistic outputs for support vector machines". The threshold for "unknown" lies
 THRESHOLD_DEVIATIONS below the mean of the held-out in-distribution scores, whose moments are shrunk to priors.
+
+If the blocks come from several encoders, the weight of each of these parts is then multiplied by exp(b), with b the
+posterior mean under the same likelihood and a prior of -|b| / BOOST_SPREAD, one part after another.
 The same held-out scores decide whether any classes need their level: see `heads.level`.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -40,6 +43,7 @@ from fewsound.heads.level import LevelRule, fit_level_rule
 DETAILS = torch.arange(5.0)
 FINE_SHARES = (0.03, 0.15, 0.35, 0.6, 0.8)
 PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
+BOOSTS = torch.tensor([-4.5, -3, -1.5, 0, 1.5, 3, 4.5])  # logs of the factors on a part's weight that are tried
 SCARCITY = 0.1  # a class's bias is this, divided by its number of clips
 THRESHOLD_DEVIATIONS = 1.3  # one held-out clip in ten falls below
 LOGIT_SCALES = torch.logspace(0, 2, 61)
@@ -47,6 +51,7 @@ MOST_HELD_OUT, MOST_VARIED, FEWEST = 1500, 500, 10  # clips that choose the sett
 
 # Priors, from the development sets. With one clip a class, nothing can be held out, and these decide.
 DETAIL_BY_SECONDS, DETAIL_SPREAD = {0.25: 3, 1.5: -1}, 0.7
+BOOST_SPREAD = 1.0
 LOGIT_SCALE, LOGIT_SCALE_GROWTH, LOGIT_SCALE_SPREAD = 7.0, 0.28, 0.35  # it grows as this power of the number of classes
 SCORE_MEAN, SCORE_SPREAD, SCORE_PRIOR_CLIPS = 0.35, 0.2, 4
 SCORE_GAIN = 0.3  # with n clips a class, the mean score is its limit minus SCORE_GAIN / n
@@ -58,6 +63,7 @@ class Choice:
     logit_scale: float = 1.0
     threshold: float = 0.0
     level: LevelRule | None = None
+    shares: Tensor | None = None  # of the parts, instead of their prior ones
 
 
 class HeldOut(NamedTuple):
@@ -76,8 +82,10 @@ class Ridge:
         self.variants, self.embeddings = variants.values, variants.values[:, 0]
         self.statistics: Statistics = variants[:, 0].statistics
         self.sizes = torch.tensor([block.size for block in blocks])
-        self.coarse_weights = torch.tensor([block.coarse_weight for block in blocks], dtype=torch.float32)
-        self.fine_weights = torch.tensor([block.fine_weight for block in blocks], dtype=torch.float32)
+        self.parts = torch.tensor([block.part for block in blocks])
+        weights = torch.tensor([(block.coarse_weight, block.fine_weight) for block in blocks], dtype=torch.float32).T
+        self.prior_shares = self.parts.bincount(weights[0]).float()
+        self.coarse_weights, self.fine_weights = weights / self.prior_shares[self.parts].clamp_min(1e-20)  # in a part
         self.labels = torch.tensor(class_numbers(clips, classes_of(clips)))
         self.folds = torch.tensor(inner_folds(clips))
         self.groups = torch.tensor(
@@ -90,11 +98,19 @@ class Ridge:
         self.sampled = self._subsample(MOST_HELD_OUT)
 
     @cached_property
-    def _products(self) -> list[Tensor]:
-        """Inner products between the sampled clips, under the coarse weights and under the fine ones."""
+    def _products(self) -> Tensor:
+        """Inner products [2, clips, clips, parts] of the sampled clips, under the coarse weights and the fine ones."""
         centred = self.embeddings[self.sampled] - self.centre
-        scales = [self._scale(weights) for weights in (self.coarse_weights, self.fine_weights)]
-        return [linear(part := centred[:, scale > 0] * scale[scale > 0], part) for scale in scales]
+
+        def products(scale: Tensor) -> Tensor:
+            scaled = centred[:, scale > 0] * scale[scale > 0]
+            return linear(scaled, scaled) if scale.any() else centred.new_zeros(len(centred), len(centred))
+
+        parts = [self.parts == part for part in range(len(self.prior_shares))]
+        both = (self.coarse_weights, self.fine_weights)
+        return torch.stack(
+            [torch.stack([products(self._scale(weights * own)) for own in parts], 2) for weights in both]
+        )
 
     def _scale(self, weights: Tensor) -> Tensor:
         return (self.units * weights.sqrt()).repeat_interleave(self.sizes)
@@ -138,9 +154,9 @@ class Ridge:
             if len(held):
                 yield train, held
 
-    def _held_out(self, detail: float) -> HeldOut:
+    def _held_out(self, detail: float, shares: Tensor) -> HeldOut:
         """Each fold is centred anew: a centre that holds the held-out clips would give their classes away."""
-        (coarse, fine), sampled = self._products, self.labels[self.sampled]
+        (coarse, fine), sampled = self._products @ shares, self.labels[self.sampled]
         products = torch.lerp(coarse, fine, _at(detail, FINE_SHARES))
         parts = [HeldOut(torch.empty(0, self.classes), torch.empty(0, self.classes), self.labels[:0], self.labels[:0])]
         for train, held in self._splits():
@@ -164,13 +180,29 @@ class Ridge:
         expected = LOGIT_SCALE * self.classes**LOGIT_SCALE_GROWTH
         return fit - 0.5 * ((LOGIT_SCALES / expected).log() / LOGIT_SCALE_SPREAD) ** 2
 
-    def choose(self) -> Choice:
-        """Posterior means, given the held-out clips."""
+    def _posterior_mean(self, grid: Tensor, log_prior: Tensor, trials: Iterable[HeldOut]) -> float:
+        evidence = torch.stack([self._evidence(held).logsumexp(0) for held in trials])
+        return float((evidence + log_prior).softmax(0) @ grid)
+
+    def _choose_detail(self, shares: Tensor) -> float:
         seconds = float(self.statistics.loud_seconds.median())
         expected = np.interp(math.log(seconds), np.log(list(DETAIL_BY_SECONDS)), list(DETAIL_BY_SECONDS.values()))
-        evidence = torch.stack([self._evidence(self._held_out(detail)).logsumexp(0) for detail in DETAILS.tolist()])
-        detail = float((evidence - (DETAILS - expected).abs() / DETAIL_SPREAD).softmax(0) @ DETAILS)
-        held = self._held_out(detail)
+        trials = (self._held_out(detail, shares) for detail in DETAILS.tolist())
+        return self._posterior_mean(DETAILS, -(DETAILS - expected).abs() / DETAIL_SPREAD, trials)
+
+    def _choose_shares(self, detail: float) -> Tensor:
+        """The heaviest part needs no turn, as only the ratios count."""
+        shares = self.prior_shares
+        for part in shares.argsort(descending=True, stable=True)[1 : int(shares.count_nonzero())].tolist():
+            trials = (self._held_out(detail, _boosted(shares, part, boost)) for boost in BOOSTS.tolist())
+            shares = _boosted(shares, part, self._posterior_mean(BOOSTS, -BOOSTS.abs() / BOOST_SPREAD, trials))
+        return shares
+
+    def choose(self) -> Choice:
+        """Posterior means, given the held-out clips."""
+        detail = self._choose_detail(self.prior_shares)
+        shares = self._choose_shares(detail)
+        held = self._held_out(detail, shares)
         typical = in_distribution_score(held.scores, held.distances)
         mean = (typical.sum() + SCORE_MEAN) / (len(typical) + 1)
         squares = (typical - mean).square().sum() + SCORE_PRIOR_CLIPS * SCORE_SPREAD**2
@@ -179,12 +211,14 @@ class Ridge:
         threshold = float(mean) + gain - THRESHOLD_DEVIATIONS * math.sqrt(squares / (len(typical) + SCORE_PRIOR_CLIPS))
         about = (part[self.sampled][held.numbers] for part in (self.statistics.level_db, self.folds, self.groups))
         level = fit_level_rule(held.scores, held.labels, *about)
-        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ LOGIT_SCALES.log()), threshold, level)
+        return Choice(detail, math.exp(self._evidence(held).softmax(0) @ LOGIT_SCALES.log()), threshold, level, shares)
 
     def fit(self, choice: Choice | None = None) -> ClassifierHead:
         choice = choice or self.choose()
         share, head = _at(choice.detail, FINE_SHARES), ClassifierHead(len(self.centre), self.classes)
-        head.centre, head.scale = self.centre, self._scale(torch.lerp(self.coarse_weights, self.fine_weights, share))
+        shares = (self.prior_shares if choice.shares is None else choice.shares)[self.parts]
+        head.centre = self.centre
+        head.scale = self._scale(shares * torch.lerp(self.coarse_weights, self.fine_weights, share))
         used = self._subsample(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
         clips, kinds = used.nonzero().T
         weights = _balance(self.labels)[clips] * torch.tensor(WEIGHTS)[kinds]
@@ -196,6 +230,12 @@ class Ridge:
         head.logit_scale, head.threshold = torch.tensor(choice.logit_scale), torch.tensor(choice.threshold)
         head.level = choice.level or head.level
         return head
+
+
+def _boosted(shares: Tensor, part: int, boost: float) -> Tensor:
+    boosted = shares.clone()
+    boosted[part] *= math.exp(boost)
+    return boosted / boosted.sum()
 
 
 def _at(detail: float, values: Sequence[float]) -> float:
