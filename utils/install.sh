@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Create .venv with the versions in conf/constraints.txt, unless it is up to date.
-# Usage: utils/install.sh [EXTRA]     dev adds the test and lint tools, export ONNX, and peers those of benchmarks/run.sh
+# Usage: utils/install.sh [EXTRA]
+# EXTRA is dev (test and lint tools), export (ONNX), huggingface (outside encoders) or peers (for benchmarks/run.sh).
 set -euo pipefail
 CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.."
 

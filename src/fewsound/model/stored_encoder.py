@@ -14,7 +14,8 @@ from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.network import ConvNetwork
 from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, EncoderDescription
-from fewsound.encoders.registry import restore_part
+from fewsound.encoders.registry import EncoderChoice, resolve, restore_part
+from fewsound.errors import FewsoundError
 from fewsound.model.folder import Files, StoredModel
 from fewsound.model.migrations import description_from_format1
 
@@ -37,14 +38,17 @@ def encoder_files(encoder: JoinedEncoder, folder: Path | None = None) -> Files:
     return {name: folder / name if folder else tensor_bytes(tensors) for name, tensors in weights.items() if tensors}
 
 
-def stored_encoder(stored: StoredModel) -> JoinedEncoder:
+def stored_encoder(stored: StoredModel, choice: EncoderChoice = None) -> JoinedEncoder:
+    """`choice` has what a folder cannot hold: the model's function, or the new place of its Hugging Face model."""
     description = description_from_format1(stored.description) if stored.format == 1 else stored.description
     build = partial(ConvNetwork, EncoderDescription.within(description, stored.folder))
     network = restored(build, stored.tensors(ENCODER_WEIGHTS), stored.folder / ENCODER_WEIGHTS).eval()
-    parts = description.get("parts", [])
+    parts, given = description.get("parts", []), resolve(choice)
     others = [
-        restore_part(part["kind"], part["description"], stored.tensors(name) if stored.has(name) else {})
+        restore_part(part["kind"], part["description"], stored.tensors(name) if stored.has(name) else {}, given)
         for number, part in enumerate(parts)
         if (name := weights_file(number)) != ENCODER_WEIGHTS
     ]
+    if unused := [one.name for one in given if one not in others and not isinstance(one, ProceduralEncoder)]:
+        raise FewsoundError(f"{stored.folder} was not trained with the encoder {unused[0]}; to use it, train again")
     return JoinedEncoder(ProceduralEncoder(network), *others, priors=[Prior(**part["prior"]) for part in parts])

@@ -1,0 +1,1 @@
+"""Pre-trained audio models in Hugging Face's format, as encoders. They need the `huggingface` extra."""
