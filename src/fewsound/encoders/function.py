@@ -38,6 +38,7 @@ class FunctionEncoder(Encoder):
     """
 
     kind, augmented = "function", False
+    function: Callable[[audio.Samples, int], Any]
 
     def __init__(self, function: Callable[[audio.Samples, int], Any], rate: int = 16_000, name: str = "") -> None:
         super().__init__()

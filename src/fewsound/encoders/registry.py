@@ -56,7 +56,7 @@ def load_part(source: Path | Checkpoint | FunctionName | Callable[..., Any]) -> 
     if isinstance(source, Checkpoint):
         return HuggingFaceEncoder(source)
     found = source.imported() if isinstance(source, FunctionName) else source
-    if isinstance(found, (ProceduralEncoder, FunctionEncoder, *KINDS.values())):
+    if isinstance(found, Encoder) and type(found) in (ProceduralEncoder, FunctionEncoder, *KINDS.values()):
         return found
     if not callable(found):
         raise FewsoundError(f"an encoder must be {FORMS}; {source} is of type {type(found).__name__}")

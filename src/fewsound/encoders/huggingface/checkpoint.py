@@ -114,7 +114,7 @@ class Checkpoint:
 
     def tensors(self, wanted: str) -> dict[str, Tensor]:
         """Those whose names match the pattern `wanted`, each under the pattern's first group."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for path in self._weight_files():
             try:
                 with safe_open(path, "pt") as file:
