@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from fewsound.encoders.embedding import Embedding, Statistics
-from fewsound.encoders.variants import WEIGHTS
+from fewsound.encoders.variants import MILD
 from fewsound.heads.level import LevelRule
 
 NOVELTY_THRESHOLD = 0.9  # the novelty of a clip whose in-distribution score is at the head's threshold
@@ -29,7 +29,7 @@ class ClassifierHead(nn.Module):
     bias: Tensor
     logit_scale: Tensor  # turns scores into calibrated logits
     threshold: Tensor  # a clip whose in-distribution score is lower is unknown
-    means: Tensor  # [variants, classes, values], in 16 bits
+    means: Tensor  # [mild variants, classes, values], in 16 bits
     class_statistics: Tensor  # [classes, statistics]
 
     def __init__(self, size: int, classes: int) -> None:
@@ -39,7 +39,7 @@ class ClassifierHead(nn.Module):
         shapes |= {"logit_scale": [], "threshold": [], "class_statistics": [classes, len(Statistics._fields)]}
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
-        self.register_buffer("means", torch.zeros(len(WEIGHTS), classes, size, dtype=torch.float16))
+        self.register_buffer("means", torch.zeros(MILD, classes, size, dtype=torch.float16))
 
     @property
     def usual(self) -> Statistics:

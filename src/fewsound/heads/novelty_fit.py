@@ -10,6 +10,7 @@ from torch import Tensor
 from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import inner_folds
 from fewsound.encoders.embedding import Block, Embedding
+from fewsound.encoders.variants import MILD
 from fewsound.heads.classifier import NOVELTY_THRESHOLD
 from fewsound.heads.novelty import NoveltyHead
 from fewsound.heads.novelty_parts import fit_distance, fit_match
@@ -30,7 +31,7 @@ def fit_novelty(variants: Embedding, clips: Sequence[Clip], blocks: Sequence[Blo
     labels = torch.tensor(class_numbers(clips, classes_of(clips)))
 
     def fit(numbers: Tensor) -> NoveltyHead:
-        part = variants.values[numbers], labels[numbers], blocks
+        part = variants.values[numbers, :MILD], labels[numbers], blocks
         head = NoveltyHead(fit_distance(*part, FINE_SHARE), fit_match(*part, foreign))
         head.distance_weight = torch.tensor(DISTANCE_WEIGHT)
         return head

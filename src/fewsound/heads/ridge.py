@@ -34,7 +34,7 @@ from fewsound.backend.fast_paths import gram, linear
 from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import inner_folds, merge_related_groups
 from fewsound.encoders.embedding import Block, Embedding, Statistics
-from fewsound.encoders.variants import WEIGHTS
+from fewsound.encoders.variants import MILD, WEIGHTS
 from fewsound.heads.classifier import ClassifierHead, in_distribution_score
 from fewsound.heads.level import LevelRule, fit_level_rule
 
@@ -44,6 +44,7 @@ DETAILS = torch.arange(5.0)
 FINE_SHARES = (0.03, 0.15, 0.35, 0.6, 0.8)
 PENALTIES = (0.3, 0.2, 0.1, 0.05, 0.05)
 BOOSTS = torch.tensor([-4.5, -3, -1.5, 0, 1.5, 3, 4.5])  # logs of the factors on a part's weight that are tried
+LEAST_SHARE = 0.06  # a part with less weight is left out, so that classifying need not compute it
 SCARCITY = 0.1  # a class's bias is this, divided by its number of clips
 THRESHOLD_DEVIATIONS = 1.3  # one held-out clip in ten falls below
 LOGIT_SCALES = torch.logspace(0, 2, 61)
@@ -196,7 +197,7 @@ class Ridge:
         for part in shares.argsort(descending=True, stable=True)[1 : int(shares.count_nonzero())].tolist():
             trials = (self._held_out(detail, _boosted(shares, part, boost)) for boost in BOOSTS.tolist())
             shares = _boosted(shares, part, self._posterior_mean(BOOSTS, -BOOSTS.abs() / BOOST_SPREAD, trials))
-        return shares
+        return torch.nn.functional.normalize(shares * (shares >= min(LEAST_SHARE, float(shares.max()))), 1, 0)
 
     def choose(self) -> Choice:
         """Posterior means, given the held-out clips."""
@@ -219,13 +220,13 @@ class Ridge:
         shares = (self.prior_shares if choice.shares is None else choice.shares)[self.parts]
         head.centre = self.centre
         head.scale = self._scale(shares * torch.lerp(self.coarse_weights, self.fine_weights, share))
-        used = self._subsample(MOST_VARIED)[:, None] | (torch.arange(len(WEIGHTS)) == 0)
+        used = self._subsample(MOST_VARIED)[:, None] | (torch.arange(self.variants.shape[1]) == 0)
         clips, kinds = used.nonzero().T
         weights = _balance(self.labels)[clips] * torch.tensor(WEIGHTS)[kinds]
         rows = torch.nn.functional.normalize(head.standardised(self.variants[used]))
         head.weight = self._weights(rows, self.labels[clips], weights, choice.detail)
         head.bias = self._bias(self.labels)
-        head.means = self._averaging(self.labels).T.matmul(self.variants.transpose(0, 1)).half()
+        head.means = self._averaging(self.labels).T.matmul(self.variants[:, :MILD].transpose(0, 1)).half()
         head.class_statistics = self._averaging(self.labels).T @ self.statistics.matrix()
         head.logit_scale, head.threshold = torch.tensor(choice.logit_scale), torch.tensor(choice.threshold)
         head.level = choice.level or head.level

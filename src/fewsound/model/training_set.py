@@ -111,8 +111,10 @@ class TrainingSet:
         return traces._replace(excerpt=traces.excerpt.astype(np.float32))
 
     def variants(self, clips: Sequence[Clip]) -> Embedding:
-        """The embeddings [clips, variants] of some of the clips."""
-        stacked = Embedding.stack([self.embedded[clip.digest].variants for clip in clips])
+        """The embeddings [clips, variants] of some of the clips. Clips from a model of format 2 have fewer variants."""
+        variants = [self.embedded[clip.digest].variants for clip in clips]
+        shared = min(map(len, variants))
+        stacked = Embedding.stack([embeddings[:shared] for embeddings in variants])
         return replace(stacked, values=stacked.values.float())
 
     def example_clips(self) -> list[Clip]:

@@ -101,7 +101,7 @@ class CopyEncoder(Job):
 class Embed(Job):
     """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
 
-    kind = "embed/2"
+    kind = "embed/3"
 
     folder: Path
     needs: Sequence[Job] = field()
