@@ -16,6 +16,7 @@ from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.settings import SHIPPED_ENCODER
 from fewsound.encoders.registry import load_encoder, resolve, restore_part
 from fewsound.errors import FewsoundError
+from fewsound.methods.cnn.conditions import condition_of
 
 MODULE = """
 from pathlib import Path
@@ -128,6 +129,15 @@ def test_a_stored_function_is_never_imported_and_must_be_given_again(module):
 def test_an_outside_encoder_alone_has_all_the_weight():
     for given, alone in ((spectrum, True), ([spectrum, "procedural"], False)):
         assert (load_encoder(given).blocks[-1].coarse_weight == 1) == alone
+
+
+def test_results_name_the_encoders_of_a_model():
+    conditions = [condition_of(load_encoder(given)) for given in (None, [spectrum, "procedural"], spectrum)]
+    assert [(condition.size, condition.pretrain) for condition in conditions] == [
+        ("shipped", "procedural"),
+        ("shipped", "procedural+test_function_encoder:spectrum"),
+        ("outside", "test_function_encoder:spectrum"),
+    ]
 
 
 def test_procedural_is_the_default_and_is_loaded_once():

@@ -79,6 +79,14 @@ def parse_name(given: str | os.PathLike[str]) -> Path | Checkpoint | FunctionNam
     )
 
 
+def portable_name(name: str) -> str:
+    """The name of the same encoder for a process in another folder."""
+    if name != PROCEDURAL and name.strip() and os.path.isdir(path := _expanded(name)):  # noqa: PTH112
+        return str(path.resolve())
+    function = FUNCTION.fullmatch(name)
+    return str(_function(function["module"], function["attribute"])) if function else name
+
+
 def _expanded(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  Path.expanduser raises an error for an unknown user
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from torch import Tensor
 
+from fewsound.backend.weights import load_weights
 from fewsound.encoders.base import Encoder, Prior
 from fewsound.encoders.function import FunctionEncoder, same_function
 from fewsound.encoders.huggingface.checkpoint import Checkpoint
@@ -14,6 +15,7 @@ from fewsound.encoders.huggingface.encoder import HuggingFaceEncoder
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.names import FORMS, PROCEDURAL, FunctionName, parse_name
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, SHIPPED_ENCODER
 from fewsound.errors import FewsoundError
 
 OneChoice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
@@ -37,6 +39,16 @@ def join(procedural: ProceduralEncoder | None, outside: Sequence[Encoder]) -> Jo
     if procedural is None:
         return JoinedEncoder(ProceduralEncoder.load(), *outside, priors=[Prior(0, 0), *(one.prior for one in outside)])
     return JoinedEncoder(procedural, *outside)
+
+
+def outside_parts(encoder: JoinedEncoder) -> list[Encoder]:
+    """The parts that are not fewsound's own, and may have been trained on recordings."""
+    return [part for part in encoder.parts if isinstance(part, HuggingFaceEncoder | FunctionEncoder)]
+
+
+def is_shipped(encoder: ProceduralEncoder) -> bool:
+    own, shipped = encoder.weights(), load_weights(SHIPPED_ENCODER, ENCODER_WEIGHTS)
+    return own.keys() == shipped.keys() and all(tensor.equal(own[name].cpu()) for name, tensor in shipped.items())
 
 
 def resolve(choice: EncoderChoice) -> list[Encoder]:
