@@ -23,6 +23,7 @@ EncoderChoice: TypeAlias = OneChoice | Sequence[OneChoice] | None
 
 # Of the parts that may follow the primary encoder, and are rebuilt from what a model stores.
 KINDS: dict[str, type[Encoder]] = {HuggingFaceEncoder.kind: HuggingFaceEncoder}
+OUTSIDE_KINDS = (HuggingFaceEncoder.kind, FunctionEncoder.kind)
 
 
 def load_encoder(choice: EncoderChoice = None) -> JoinedEncoder:
@@ -43,7 +44,7 @@ def join(procedural: ProceduralEncoder | None, outside: Sequence[Encoder]) -> Jo
 
 def outside_parts(encoder: JoinedEncoder) -> list[Encoder]:
     """The parts that are not fewsound's own, and may have been trained on recordings."""
-    return [part for part in encoder.parts if isinstance(part, HuggingFaceEncoder | FunctionEncoder)]
+    return [part for part in encoder.parts if part.kind in OUTSIDE_KINDS]
 
 
 def is_shipped(encoder: ProceduralEncoder) -> bool:
