@@ -68,7 +68,8 @@ def test_shuffled_labels_of_real_clips_score_at_chance(command, corpora, tmp_pat
     )
     command("train", tmp_path / "list.csv", "--out", tmp_path / "model")
     cer = json.loads((tmp_path / "model/training.json").read_text())["cer"]
-    assert cer["low"] < 75 < cer["high"]
+    # Over shuffles, the error has a deviation of 3.6 points, and the 95% interval misses 75 one time in twenty.
+    assert cer["value"] == pytest.approx(75, abs=3 * 3.6)
 
 
 def re_encoded(source, target):
