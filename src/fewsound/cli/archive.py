@@ -13,6 +13,7 @@ from fewsound.cli.event_formats import EventFormatter
 from fewsound.cli.lines import tab_separated
 from fewsound.cli.scanning import Scan, load_detecting_model, scan_all
 from fewsound.data.annotations.scan_record import FOLDER, ScanRecord, file_digest, size_and_time
+from fewsound.encoders.names import portable_name
 from fewsound.engine import launch, run_lock
 from fewsound.engine.job import Job, State
 from fewsound.engine.job_log import log
@@ -101,13 +102,21 @@ class ArchiveScan(JobSource):
 
     title = "scan"
 
-    def __init__(self, model: Path, names: Mapping[Path, str], out: Path, format: str, threshold: float | None) -> None:
+    def __init__(
+        self,
+        model: Path,
+        names: Mapping[Path, str],
+        out: Path,
+        format: str,
+        threshold: float | None,
+        encoder: Sequence[str] = (),
+    ) -> None:
         self.model_folder, self.names, self.out, self.format, self.threshold = model, names, out, format, threshold
         self.root = out.absolute() / FOLDER
         self.log_dir = self.root / "log"
         # Before loading: if the model is replaced in between, a rerun must not take the results for the new one's.
         digests = [file_digest(path) for path in sorted([*model.glob("model.json"), *model.glob("*.safetensors")])]
-        self.model = load_detecting_model(model)
+        self.model, self.encoder = load_detecting_model(model, encoder=encoder), [*map(portable_name, encoder)]
         self.settings = {"model": digests, "version": __version__, "format": format, "threshold": threshold}
 
     def jobs(self) -> list[ScanJob]:
@@ -120,12 +129,14 @@ class ArchiveScan(JobSource):
             "out": self.out.absolute(),
             "format": self.format,
             "threshold": self.threshold,
+            "encoder": self.encoder,
         }
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         names = {Path(recording): name for recording, name in arguments["names"]}
-        return cls(Path(arguments["model"]), names, Path(arguments["out"]), arguments["format"], arguments["threshold"])
+        options = (arguments[name] for name in ("format", "threshold", "encoder"))
+        return cls(Path(arguments["model"]), names, Path(arguments["out"]), *options)
 
     def run(self, options: LaunchOptions) -> list[str]:
         """Scan what is not finished, print what became of each recording, and return the problems."""

@@ -21,9 +21,11 @@ from fewsound.model.loading import load_model
 from fewsound.threads import clip_threads
 
 
-def run(model: Path, files: Sequence[Path], json: bool, unknown: bool, threshold: float | None) -> None:
+def run(
+    model: Path, files: Sequence[Path], json: bool, unknown: bool, threshold: float | None, encoder: Sequence[str]
+) -> None:
     """Good files are answered; the others are named at the end."""
-    loaded = load_model(model)
+    loaded = load_model(model, encoder=encoder)
     unknown = unknown or threshold is not None or len(loaded.classes) == 1
     answer = loaded.answer
     if unknown:

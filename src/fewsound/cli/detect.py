@@ -31,6 +31,7 @@ def run(
     rate: int | None,
     nj: int | None,
     cmd: str,
+    encoder: Sequence[str],
 ) -> None:
     """Good recordings are scanned; the others are named at the end."""
     live, several = any(map(_is_stream, inputs)), len(inputs) > 1 or inputs[0].is_dir()
@@ -51,10 +52,12 @@ def run(
         torch.set_num_threads(nj)
     if out:
         recordings, problems = _recordings(inputs)
-        archive = ArchiveScan(model, output_names(inputs, recordings, SUFFIXES[format]), out, format, threshold)
+        archive = ArchiveScan(
+            model, output_names(inputs, recordings, SUFFIXES[format]), out, format, threshold, encoder
+        )
         refuse_all(UNFINISHED, problems + archive.run(LaunchOptions(_words(cmd), nj)))
         return
-    loaded = load_detecting_model(model)
+    loaded = load_detecting_model(model, encoder=encoder)
     formatter = EventFormatter(format, loaded.stream_alarm is not None, several)
     if live:
         listen(loaded, inputs[0], rate, threshold, formatter)

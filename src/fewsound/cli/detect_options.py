@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fewsound.cli.options import JSON, MODEL, Commands, add_command
+from fewsound.cli.options import JSON, MODEL, Commands, add_command, add_encoder
 
 
 def add_detect(commands: Commands) -> None:
@@ -25,3 +25,4 @@ def add_detect(commands: Commands) -> None:
     )
     add("--nj", type=int, metavar="N", help="recordings to scan at a time; default: one for each core")
     add("--cmd", default="local", help="with --out, where to scan: local (default), slurm, or Kaldi's queue.pl etc.")
+    add_encoder(command)

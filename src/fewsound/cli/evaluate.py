@@ -24,14 +24,12 @@ def run(
     skip_bad: bool,
     allow_leaks: bool,
 ) -> None:
-    if model and encoder:
-        raise FewsoundError("a stored model has its own encoder, so --model takes no --encoder")
     if report:
         require_replaceable(report, ".html", ".htm")
     if model and annotated_recordings(data):
-        return evaluate_events.run(data, model, report, skip_bad, allow_leaks)
+        return evaluate_events.run(data, model, encoder, report, skip_bad, allow_leaks)
     if model:
-        built = Report(score_stored_model(data, model, skip_bad, allow_leaks))
+        built = Report(score_stored_model(data, model, encoder, skip_bad, allow_leaks))
     elif len(classes_of(clips := labelled_clips(data))) > 1:
         built = Report(cross_validation(data, clips, encoder, seed, skip_bad, allow_leaks))
     elif report:

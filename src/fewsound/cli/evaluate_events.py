@@ -25,11 +25,13 @@ from fewsound.report.events import EventReport
 THRESHOLDS: Sequence[float] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-def run(data: Path, model: Path, report: Path | None, skip_bad: bool, allow_leaks: bool) -> None:
+def run(
+    data: Path, model: Path, encoder: Sequence[str], report: Path | None, skip_bad: bool, allow_leaks: bool
+) -> None:
     """Print the event scores of a stored model by class and by threshold, and write the page if one is asked for."""
     if not (annotations := read_annotations(data)):
         raise FewsoundError(f"{data} has no annotated recordings")
-    loaded = load_detecting_model(model, with_training_set=True)
+    loaded = load_detecting_model(model, with_training_set=True, encoder=encoder)
     recordings, remarks = _without_training_files(loaded, annotations.recordings, allow_leaks)
     classes = {str(label) for label in loaded.classes if not is_background(label)}
     if (alarm := loaded.stream_alarm) is None:
@@ -46,7 +48,7 @@ def run(data: Path, model: Path, report: Path | None, skip_bad: bool, allow_leak
     events = counted(total.hits + total.misses, "annotated event")
     summary = f"{events} in {total.seconds / 60:.1f} minutes of {counted(len(scored), 'recording')}"
     remarks += [*annotations.remarks, *(f"Skipped {problem}" for problem in problems)]
-    options = *["--skip-bad"] * skip_bad, *["--allow-leaks"] * allow_leaks
+    options = [f"--encoder={name}" for name in encoder] + ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
     command = shlex.join(["fewsound", "evaluate", str(data), "--model", str(model), *options])
     facts = [summary, *remarks, f"fewsound {__version__}"]
     built = EventReport(data.resolve().name, command, facts, scored, scorer, threshold, sweep)

@@ -32,9 +32,11 @@ FOLD = "test"
 NAMED = 5  # clips that a remark names
 
 
-def score_stored_model(data: Path, folder: Path, skip_bad: bool, allow_leaks: bool) -> Experiment:
+def score_stored_model(
+    data: Path, folder: Path, encoder: Sequence[str], skip_bad: bool, allow_leaks: bool
+) -> Experiment:
     """The scores of a model on the clips that it was not trained on."""
-    model = load_model(folder, with_training_set=True)
+    model = load_model(folder, with_training_set=True, encoder=encoder)
     classes = [str(label) for label in model.classes]
     alarm = model.alarm if isinstance(model, EncoderModel) else None
     source = Source(clips_for_model(data, classes, str(alarm.label) if alarm else None))
@@ -62,7 +64,7 @@ def score_stored_model(data: Path, folder: Path, skip_bad: bool, allow_leaks: bo
         raise FewsoundError(f"no new clip in {data} is of a class of the model, which has {', '.join(classes)}")
     score = evaluate(lambda some: [probabilities[clip.id] for clip in some], Draw([], [], clips), classes)
     summary = Summary(_condition(model), 1, {(FOLD, 1): score})
-    words = ["fewsound", "evaluate", str(data), "--model", str(folder)]
+    words = ["fewsound", "evaluate", str(data), "--model", str(folder), *(f"--encoder={name}" for name in encoder)]
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
     facts = [*filter(None, [class_counts(clips), passed_over_in(data)]), *map(str, findings), f"fewsound {__version__}"]
     diagnosis = Diagnosis(summary, [], clips, playable_sounds, stored_model=True)

@@ -21,7 +21,7 @@ from fewsound.evaluation.results import Run
 from fewsound.evaluation.scoring import Probabilities
 from fewsound.evaluation.validation import Trainer, cross_validate, ridge_trainer, with_fewer_clips
 from fewsound.features.extract import extract
-from fewsound.methods.cnn.conditions import cnn_condition
+from fewsound.methods.cnn.conditions import condition_of
 from fewsound.methods.forest.network import mfcc_statistics
 from fewsound.methods.forest.settings import FRONT_END
 from fewsound.methods.forest.training import grow_forest
@@ -62,7 +62,7 @@ def cross_validation(
     if not allow_leaks:
         refuse_leaks(clips)
     folds = splits.require_folds(clips)
-    condition = cnn_condition(encoder.primary.network.shape, "given" if choice else "shipped")
+    condition = condition_of(encoder)
     cnn = ridge_trainer(lambda some: Embedding.stack([ingested.results[c.id][0] for c in some]), encoder)
     forest = forest_trainer({key: statistics for key, (_, statistics) in ingested.results.items()}, seed)
     main, baseline = (

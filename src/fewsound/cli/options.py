@@ -23,6 +23,10 @@ def add_command(commands: Commands, name: str, purpose: str, first: str, explana
     return command
 
 
+def add_encoder(command: Parser, text: str = "the model's own function, or its Hugging Face folder if moved") -> None:
+    command.add_argument("--encoder", action="append", default=[], metavar="E", help=text)
+
+
 def add_commands(commands: Commands) -> None:
     add_command(commands, "check", "look for faults in labelled recordings", "data", DATA)
 
@@ -39,13 +43,10 @@ def add_commands(commands: Commands) -> None:
     evaluate.add_argument("--model", type=Path, help="test this stored model, instead of cross-validating")
     evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
     for command in (train, evaluate):
-        command.add_argument(
-            "--encoder",
-            action="append",
-            default=[],
-            metavar="E",
-            help="procedural (default), a folder, or a Hugging Face name; may be repeated",
+        add_encoder(
+            command, "procedural (default), a folder, a Hugging Face name or module:function; several are joined"
         )
+    add_encoder(update)
     for command in (train, update, evaluate):
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")
@@ -63,6 +64,7 @@ def add_commands(commands: Commands) -> None:
         metavar="T",
         help='answer "unknown" above this novelty, from 0 to 1; it keeps about this share of the known sounds',
     )
+    add_encoder(command)
 
     command = add_command(commands, "export", "write a model for use without fewsound", "model", MODEL)
     choice = command.add_mutually_exclusive_group(required=True)

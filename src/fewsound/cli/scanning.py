@@ -60,9 +60,9 @@ class Scan:
             self.fault = str(error)
 
 
-def load_detecting_model(folder: Path, with_training_set: bool = False) -> EncoderModel:
+def load_detecting_model(folder: Path, with_training_set: bool = False, encoder: Sequence[str] = ()) -> EncoderModel:
     """Load a model, and refuse one that cannot detect before any recording is opened."""
-    model = EncoderModel.load(folder, with_training_set)
+    model = EncoderModel.load(folder, with_training_set, encoder)
     model.stream(16000)
     return model
 

@@ -14,13 +14,21 @@ from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import update_model
 
 
-def run(model: Path, data: Path | None, remove: Sequence[str], seed: int, skip_bad: bool, allow_leaks: bool) -> None:
+def run(
+    model: Path,
+    data: Path | None,
+    remove: Sequence[str],
+    seed: int,
+    encoder: Sequence[str],
+    skip_bad: bool,
+    allow_leaks: bool,
+) -> None:
     """The folder stays locked from the load to the save, so that two updates at once both take effect."""
     if not (data or remove):
         raise FewsoundError("give DATA to add, a class to --remove, or both")
-    EncoderModel.load(model, with_training_set=True).require_training_set()  # before the lock creates any file
+    EncoderModel.load(model, with_training_set=True, encoder=encoder).require_training_set()  # before a lock is made
     with saving.locked(model):
-        old = EncoderModel.load(model, with_training_set=True)
+        old = EncoderModel.load(model, with_training_set=True, encoder=encoder)
         before = len(old.require_training_set().clips)
         earlier = [str(label) for label in old.classes]
         added, findings, skipped = None, list[Finding](), list[str]()

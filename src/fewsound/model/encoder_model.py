@@ -19,6 +19,7 @@ from fewsound.detection.stream_input import checked_threshold
 from fewsound.detection.training import fit_detector
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.registry import EncoderChoice
 from fewsound.errors import FewsoundError
 from fewsound.files import WEIGHTS
 from fewsound.heads.classifier import NOVELTY_THRESHOLD, ClassifierHead
@@ -164,18 +165,18 @@ class EncoderModel(Model):
         }
 
     @classmethod
-    def load(cls, folder: Path, with_training_set: bool = False) -> Self:
+    def load(cls, folder: Path, with_training_set: bool = False, encoder: EncoderChoice = None) -> Self:
         """Refuses a model of another kind."""
-        return read_folder(folder, partial(cls.from_stored, with_training_set=with_training_set))
+        return read_folder(folder, partial(cls.from_stored, with_training_set=with_training_set, encoder=encoder))
 
     @classmethod
-    def from_stored(cls, stored: StoredModel, with_training_set: bool) -> Self:
+    def from_stored(cls, stored: StoredModel, with_training_set: bool, encoder: EncoderChoice = None) -> Self:
         if stored.description["network"] != KIND:
             raise FewsoundError(OTHER_KIND.format(stored.folder, stored.description["network"]))
         classes = stored_classes(stored)
         kept = with_training_set and stored.still_has(CLIPS) and stored.still_has(TENSORS)
         return cls(
-            stored_encoder(stored),
+            stored_encoder(stored, encoder),
             stored_classifier(stored) if len(classes) > 1 or stored.has(WEIGHTS) else None,
             classes,
             NoveltyHead.from_state(stored.tensors(NOVELTY), stored.folder / NOVELTY) if stored.has(NOVELTY) else None,

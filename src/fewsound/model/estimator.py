@@ -46,8 +46,9 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    encoder : path, optional
-        The folder of an encoder to use instead of the shipped one.
+    encoder : str, path, callable or a list of these, optional
+        "procedural" (the default), the folder of an encoder, a Hugging Face name such as "openai/whisper-base", or a
+        function from samples and their rate to a vector or to frames. Several are joined. See docs/encoders.md.
     skip_bad : bool
         Leave out training sounds that cannot be read, with a warning, instead of raising an error.
 
@@ -231,9 +232,13 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         saving.save(self.model_, Path(folder), {})
 
     @classmethod
-    def load(cls, folder: Location) -> Self:
-        """Open a model from `save`, `fewsound train` or a recipe."""
-        return cls()._use(load_model(Path(folder), with_training_set=True))
+    def load(cls, folder: Location, encoder: EncoderChoice = None) -> Self:
+        """Open a model from `save`, `fewsound train` or a recipe.
+
+        Opening a model never runs code, so give as `encoder` any function that it was trained with. If the folder of
+        its Hugging Face model has moved, give the new one.
+        """
+        return cls(encoder)._use(load_model(Path(folder), with_training_set=True, encoder=encoder))
 
 
 def _warn(findings: Iterable[Finding]) -> None:
