@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from torch import Tensor
+
 from fewsound.data import splits
 from fewsound.data.clip import Clip, classes_of
 from fewsound.encoders.base import Encoder
@@ -11,18 +13,27 @@ from fewsound.evaluation.results import Condition, Run
 from fewsound.evaluation.scoring import Probabilities, evaluate
 from fewsound.evaluation.summary import Summary
 from fewsound.heads.ridge import Ridge
+from fewsound.heads.unlabelled import with_unlabelled
 
 Trainer = Callable[[splits.Draw, Run], Probabilities]  # fits a model to a draw's training clips
 CURVE_REPEATS, CURVE_CLIPS = 5, 200  # a point is repeated up to 5 times, until 200 clips were drawn in a fold
 CURVE_SHOTS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def ridge_trainer(variants: Callable[[Sequence[Clip]], Embedding], encoder: Encoder) -> Trainer:
-    """Fits the classifier head. `variants` gives the embeddings [clips, variants] of any clips."""
+def ridge_trainer(
+    variants: Callable[[Sequence[Clip]], Embedding],
+    encoder: Encoder,
+    pool: Callable[[splits.Draw], Tensor] | None = None,
+) -> Trainer:
+    """Fits the classifier head.
+
+    `variants` gives the embeddings [clips, variants] of any clips, and `pool` the values of a draw's unlabelled clips.
+    """
 
     def train(draw: splits.Draw, run: Run) -> Probabilities:
         embedded = variants(draw.train)
         head = Ridge(embedded, draw.train, encoder.blocks_for(embedded[:, 0])).fit()
+        head = with_unlabelled(head, embedded, draw.train, pool(draw)) if pool else head
         return lambda clips: head(variants(clips)[:, 0]).softmax(1).numpy()
 
     return train
