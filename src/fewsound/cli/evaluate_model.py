@@ -33,7 +33,7 @@ NAMED = 5  # clips that a remark names
 
 
 def score_stored_model(
-    data: Path, folder: Path, encoder: Sequence[str], skip_bad: bool, allow_leaks: bool
+    data: Path, folder: Path, encoder: Sequence[str], transductive: bool, skip_bad: bool, allow_leaks: bool
 ) -> Experiment:
     """The scores of a model on the clips that it was not trained on."""
     model = load_model(folder, with_training_set=True, encoder=encoder)
@@ -44,13 +44,21 @@ def score_stored_model(
     answers = ingested.results
     training_set = model.training_set if isinstance(model, EncoderModel) else None
     overlap = find_overlap(training_set, ingested.clips, ingested.traces, source) if training_set else None
+    heard = overlap.unlabelled if overlap else []
+    heard_scored = transductive or allow_leaks
     left_out = set() if allow_leaks or not overlap else {clip.id for clip in overlap.trained_on}
+    left_out |= set() if heard_scored else {clip.id for clip in heard}
     clips = [replace(clip, fold=FOLD) for clip in ingested.clips if clip.id not in left_out]
+    if heard and not clips:
+        raise FewsoundError(
+            f"the model has heard every clip in {data}, {len(heard)} of them as unlabelled sound; test it on new "
+            "clips, or add --transductive to score those"
+        )
     if not clips:
         raise FewsoundError(
             f"the model was trained on every clip in {data}; test it on new clips, or add --allow-leaks"
         )
-    findings = [*ingested.findings, *_overlap_findings(overlap, allow_leaks)]
+    findings = [*ingested.findings, *_overlap_findings(overlap, allow_leaks, heard_scored)]
     if len(classes) == 1:
         findings += _alarm_rates(clips, answers, classes[0])
         clips = [clip if clip.label in classes else replace(clip, label=UNKNOWN) for clip in clips]
@@ -63,29 +71,36 @@ def score_stored_model(
     if not clips:
         raise FewsoundError(f"no new clip in {data} is of a class of the model, which has {', '.join(classes)}")
     score = evaluate(lambda some: [probabilities[clip.id] for clip in some], Draw([], [], clips), classes)
-    summary = Summary(_condition(model), 1, {(FOLD, 1): score})
+    summary = Summary(_condition(model, bool(heard) and heard_scored), 1, {(FOLD, 1): score})
     words = ["fewsound", "evaluate", str(data), "--model", str(folder), *(f"--encoder={name}" for name in encoder)]
-    words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks
+    words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks + ["--transductive"] * transductive
     facts = [*filter(None, [class_counts(clips), passed_over_in(data)]), *map(str, findings), f"fewsound {__version__}"]
     diagnosis = Diagnosis(summary, [], clips, playable_sounds, stored_model=True)
     return Experiment(data.resolve().name, shlex.join(words), facts, {summary.condition: summary}, {}, {}, diagnosis)
 
 
-def _condition(model: Model) -> Condition:
-    return Condition(model.description()["network"], "stored", 0, 0, "stored", "all", "all")
+def _condition(model: Model, transductive: bool) -> Condition:
+    return Condition(
+        model.description()["network"], "stored" + " + test clips" * transductive, 0, 0, "stored", "all", "all"
+    )
 
 
 def _names(clips: Sequence[Clip]) -> str:
     return ", ".join(clip.name for clip in clips[:NAMED]) + (", ..." if len(clips) > NAMED else "")
 
 
-def _overlap_findings(overlap: Overlap | None, allow_leaks: bool) -> Iterator[Finding]:
+def _overlap_findings(overlap: Overlap | None, allow_leaks: bool, heard_scored: bool) -> Iterator[Finding]:
     if not overlap:
         yield warning("this model does not hold its training clips, so any of them among these clips go unnoticed")
         return
     if clips := overlap.trained_on:
         effect = "so the error is too low" if allow_leaks else "left out of the scores"
         yield warning(f"the model was trained on {counted(len(clips), 'clip')} of these, {effect}: {_names(clips)}")
+    if clips := overlap.unlabelled:
+        effect = "so the error holds only for them" if heard_scored else "left out of the scores without --transductive"
+        yield warning(
+            f"the model had {counted(len(clips), 'clip')} of these as unlabelled sound, {effect}: {_names(clips)}"
+        )
     if clips := overlap.related:
         shared = f"{counted(len(clips), 'clip')} came from the group or recording of a training clip"
         yield warning(f"the error may be too low, because {shared}: {_names(clips)}")

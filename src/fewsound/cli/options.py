@@ -42,12 +42,18 @@ def add_commands(commands: Commands) -> None:
     )
     evaluate.add_argument("--model", type=Path, help="test this stored model, instead of cross-validating")
     evaluate.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the wrong clips in it")
+    evaluate.add_argument(
+        "--transductive", action="store_true", help="let the test clips, without labels, be among the unlabelled clips"
+    )
     for command in (train, evaluate):
         add_encoder(
             command, "procedural (default), a folder, a Hugging Face name or module:function; several are joined"
         )
     add_encoder(update)
     for command in (train, update, evaluate):
+        command.add_argument(
+            "--unlabelled", type=Path, metavar="DIR", help="more sound, without labels, which improves a classifier"
+        )
         command.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: %(default)s")
         command.add_argument("--skip-bad", action="store_true", help="leave out, and list, clips that cannot be read")
         command.add_argument(

@@ -14,6 +14,7 @@ from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import fit_model
 from fewsound.model.training_input import read_training_set
 from fewsound.model.training_set import TrainingSet
+from fewsound.model.unlabelled_input import UnlabelledInput
 
 
 class ReadData(NamedTuple):
@@ -35,7 +36,9 @@ def read_data(data: Path, clips: Sequence[Clip], encoder: JoinedEncoder, skip_ba
     return ReadData(training_set, findings, ingested.screening.problems)
 
 
-def fit_to_data(data: Path, clips: Sequence[Clip], choice: EncoderChoice, skip_bad: bool) -> Fitted:
+def fit_to_data(
+    data: Path, clips: Sequence[Clip], choice: EncoderChoice, skip_bad: bool, unlabelled: UnlabelledInput | None = None
+) -> Fitted:
     encoder = load_encoder(choice)
     read = read_data(data, clips, encoder, skip_bad)
-    return Fitted(*fit_model(encoder, read.training_set), read)
+    return Fitted(*fit_model(encoder, read.training_set, unlabelled=unlabelled), read)

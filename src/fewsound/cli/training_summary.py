@@ -50,7 +50,8 @@ def _estimate(model: EncoderModel, seed: int, allow_leaks: bool) -> tuple[Estima
         reason = "No estimate of the error, as these folds would make it too low (--allow-leaks gives one):"
         return None, ["\n  ".join([reason, *found])]
     condition = cnn_condition(model.primary.network.shape)
-    trainer = ridge_trainer(training_set.variants, model.encoder)
+    pool = training_set.pool
+    trainer = ridge_trainer(training_set.variants, model.encoder, pool and (lambda draw: pool.values(draw.test)))
     try:
         folds, summary = splits.require_folds(clips), cross_validate(clips, condition, trainer, seed)
     except FewsoundError as error:

@@ -12,6 +12,7 @@ from fewsound.errors import FewsoundError, counted
 from fewsound.model import saving
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import update_model
+from fewsound.model.unlabelled_input import UnlabelledInput
 
 
 def run(
@@ -20,13 +21,15 @@ def run(
     remove: Sequence[str],
     seed: int,
     encoder: Sequence[str],
+    unlabelled: Path | None,
     skip_bad: bool,
     allow_leaks: bool,
 ) -> None:
     """The folder stays locked from the load to the save, so that two updates at once both take effect."""
-    if not (data or remove):
-        raise FewsoundError("give DATA to add, a class to --remove, or both")
+    if not (data or remove or unlabelled):
+        raise FewsoundError("give DATA to add, a class to --remove, or --unlabelled sound")
     EncoderModel.load(model, with_training_set=True, encoder=encoder).require_training_set()  # before a lock is made
+    more = UnlabelledInput.of(unlabelled, skip_bad)
     with saving.locked(model):
         old = EncoderModel.load(model, with_training_set=True, encoder=encoder)
         before = len(old.require_training_set().clips)
@@ -35,9 +38,9 @@ def run(
         if data:
             clips = clips_for_model(data, earlier, str(old.alarm.label) if old.alarm else None)
             added, findings, skipped = read_data(data, clips, old.encoder, skip_bad)
-        new, remarks = update_model(old, added, [*map(as_label, remove)])
+        new, remarks = update_model(old, added, [*map(as_label, remove)], unlabelled=more)
         lines, notes = summarise_training(new, [*findings, *remarks], seed, allow_leaks)
-        saving.write(new, model, notes | {"skipped": skipped})
+        saving.write(new, model, notes | {"skipped": skipped + (more.skipped if more else [])})
     print(*lines, sep="\n")
     now = {str(label) for label in new.classes}
     for change, labels in (("New classes", now - set(earlier)), ("Removed classes", set(earlier) - now)):

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fewsound import audio, limits
 from fewsound.data.clip import as_label
-from fewsound.data.findings import Finding
+from fewsound.data.findings import Finding, warning
 from fewsound.data.own import NORMAL
 from fewsound.data.sounds import UNREADABLE, Result, Unreadable
 from fewsound.data.source import Location, Sound, SoundList, as_pair, checked_pair
@@ -33,6 +33,7 @@ from fewsound.model.loading import load_model
 from fewsound.model.training import fit_model, update_model
 from fewsound.model.training_input import read_training_set
 from fewsound.model.training_set import TrainingSet
+from fewsound.model.unlabelled_input import UnlabelledInput
 from fewsound.threads import clip_threads
 
 BLOCK = 2**18  # samples of an array that are given to the detector at a time
@@ -77,17 +78,28 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array, tags.input_tags.one_d_array, tags.input_tags.string = False, True, True
         return tags
 
-    def fit(self, X: Iterable[Sound], y: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[Sound],
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        unlabelled: Location | Iterable[Sound] | None = None,
+    ) -> Self:
         """Train on the sounds `X` with the labels `y`, which are text or whole numbers, and return the classifier.
 
         Without `y`, every sound gets the label "normal".
 
         Sounds with the same value in `groups`, such as those of one recording session, are held out together
         when the model is calibrated.
+
+        `unlabelled` is a list of sounds or a folder. Its sounds may be of any class, and long ones are cut into pieces.
+        They help most when there are few labelled sounds. Copies of those in `X` are left out.
         """
         encoder, sounds = load_encoder(self.encoder), SoundList(X)
         labels = [NORMAL] * len(sounds.listed) if y is None else _labels(y).tolist()
-        return self._use(*fit_model(encoder, *self._read(encoder, sounds, labels, groups)))
+        more = UnlabelledInput.of(unlabelled, self.skip_bad)
+        return self._use(*fit_model(encoder, *self._read(encoder, sounds, labels, groups), more), more)
 
     def partial_fit(
         self,
@@ -97,11 +109,13 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         *,
         groups: ArrayLike | None = None,
         remove: ArrayLike = (),
+        unlabelled: Location | Iterable[Sound] | None = None,
     ) -> Self:
         """Add sounds, of known or new classes, and return the classifier that `fit` would give for all of them.
 
         The earlier audio is not needed. The classes listed in `remove` are taken out first. A sound that is given again
-        replaces its earlier entry. `classes` is accepted as in scikit-learn, and has no effect.
+        replaces its earlier entry. `classes` is accepted as in scikit-learn, and has no effect. `unlabelled` sounds
+        join those that were given earlier.
 
         Examples
         --------
@@ -111,17 +125,18 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         """
         removed = _labels(np.atleast_1d(np.asarray(remove, object))).tolist()
         if not (removed or hasattr(self, "model_")):
-            return self.fit(X, y, groups)
+            return self.fit(X, y, groups, unlabelled=unlabelled)
         model, sounds, labels = self._encoder_model, SoundList(X), _labels(y)
         model.require_training_set()
         if len(labels) and (labels.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
             raise FewsoundError("the new labels must be text if the model's are, and numbers if the model's are")
         own = {label: label for label in model.classes}  # so that 1.0 names the class 1
         removed, added = [str(own.get(it, it)) for it in removed], [own.get(it, it) for it in labels.tolist()]
-        if removed and not (sounds.listed or len(labels)):
-            return self._use(*update_model(model, None, removed))
+        more = UnlabelledInput.of(unlabelled, self.skip_bad)
+        if (removed or more) and not (sounds.listed or len(labels)):
+            return self._use(*update_model(model, None, removed, None, more), more)
         new, values = self._read(model.encoder, sounds, added, groups)
-        return self._use(*update_model(model, new, removed, values))
+        return self._use(*update_model(model, new, removed, values, more), more)
 
     def _read(
         self, encoder: JoinedEncoder, source: SoundList, labels: Sequence[Any], groups: ArrayLike | None
@@ -140,14 +155,12 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
             for index, (clip, label) in enumerate(zip(source.listed, labels, strict=True))
         ]
         training_set, ingested = read_training_set(encoder, source, self.skip_bad)
-        if problems := ingested.screening.problems:
-            warnings.warn("\n  ".join([f"skipped {UNREADABLE}:", *problems]), stacklevel=3)
-        _warn(ingested.findings)
+        _warn([*_skipped(ingested.screening.problems), *ingested.findings])
         self.skipped_ = sorted(set(range(len(labels))) - {int(clip.id) for clip in ingested.clips})
         return training_set, values
 
-    def _use(self, model: Model, findings: Sequence[Finding] = ()) -> Self:
-        _warn(findings)
+    def _use(self, model: Model, findings: Sequence[Finding] = (), unlabelled: UnlabelledInput | None = None) -> Self:
+        _warn([*_skipped(unlabelled.skipped if unlabelled else []), *findings])
         self.remarks_ = [finding.message for finding in findings]
         self.model_, self._columns = model, np.argsort(model.classes)
         self.classes_ = np.array(model.classes)[self._columns]
@@ -239,6 +252,10 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         its Hugging Face model has moved, give the new one.
         """
         return cls(encoder)._use(load_model(Path(folder), with_training_set=True, encoder=encoder))
+
+
+def _skipped(problems: Sequence[str]) -> list[Finding]:
+    return [warning("\n  ".join([f"skipped {UNREADABLE}:", *problems]))] if problems else []
 
 
 def _warn(findings: Iterable[Finding]) -> None:

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from fewsound.data.clip import Clip, has_groups
 from fewsound.data.related import Traces, mark_related
+from fewsound.data.shared_sound import Stretch, shared_sound
 from fewsound.data.source import Source
 from fewsound.data.splits import merge_related_groups
 from fewsound.model.training_set import TrainingSet
@@ -16,6 +19,7 @@ TRAINING = "training"
 class Overlap(NamedTuple):
     trained_on: list[Clip]  # copies of a training clip in any format, or segments that overlap one
     related: list[Clip]  # other clips of a training clip's group or recording
+    unlabelled: list[Clip]  # clips, not among `trained_on`, whose sound the model had without a label
 
 
 def find_overlap(
@@ -36,7 +40,19 @@ def find_overlap(
     files = training_set.recording_digests
     groups = [TRAINING if clip.group in given or clip.audio in files else clip.id for clip in new]
     seen, related = joined_to_training([clip.id for clip in new], []), joined_to_training(groups, ["source"])
+    stretches = [Stretch(clip.audio, clip.span, all_traces[clip.id]) for clip in new]
+    heard, beside_heard = _in_pool(training_set, stretches)
+    flags = list(zip(clips, seen, heard, np.logical_or(related, beside_heard), strict=True))
     return Overlap(
-        [clip for clip, is_seen in zip(clips, seen, strict=True) if is_seen],
-        [clip for clip, is_seen, is_related in zip(clips, seen, related, strict=True) if is_related and not is_seen],
+        [clip for clip, is_seen, _, _ in flags if is_seen],
+        [clip for clip, is_seen, is_heard, is_related in flags if is_related and not (is_seen or is_heard)],
+        [clip for clip, is_seen, is_heard, _ in flags if is_heard and not is_seen],
     )
+
+
+def _in_pool(training_set: TrainingSet, stretches: Sequence[Stretch]) -> tuple[Sequence[bool], Sequence[bool]]:
+    """For each stretch, whether an unlabelled clip that was used holds its sound, and whether one is from its file."""
+    if not (training_set.pool and training_set.pool.clips):
+        return [False] * len(stretches), [False] * len(stretches)
+    shared = shared_sound([clip.stretch for clip in training_set.pool.clips], stretches)
+    return shared.overlaps.any(0).tolist(), shared.same_file.any(0).tolist()

@@ -15,29 +15,50 @@ from fewsound.heads.novelty import UNKNOWN
 from fewsound.heads.novelty_fit import fit_novelty
 from fewsound.heads.novelty_one_class import FEWEST
 from fewsound.heads.ridge import Ridge
+from fewsound.heads.unlabelled import MOST_LABELLED, with_unlabelled
 from fewsound.model.encoder_model import Alarm, EncoderModel
 from fewsound.model.training_set import TrainingSet
+from fewsound.model.unlabelled_input import UnlabelledInput
+from fewsound.model.unlabelled_set import merged
+
+UNLABELLED_NEEDS_CLASSES = (
+    "unlabelled sound only helps to tell two or more classes apart, and these clips have one. "
+    "If that sound is all normal, add it to the normal sound; otherwise leave it out"
+)
 
 
 def fit_model(
-    encoder: JoinedEncoder, training_set: TrainingSet, values: Mapping[str, Any] | None = None
+    encoder: JoinedEncoder,
+    training_set: TrainingSet,
+    values: Mapping[str, Any] | None = None,
+    unlabelled: UnlabelledInput | None = None,
 ) -> tuple[EncoderModel, list[Finding]]:
     """The model, and what its user should know. The order and the names of the clips have no effect.
 
     Several classes give a classifier. One class gives a detector of its events if they were marked in recordings,
     and otherwise an alarm. `values` maps labels to the classes that the model answers with, such as "7" to 7.
+    `unlabelled` is read, and joins the unlabelled clips of the training set.
     """
     clips = sorted(training_set.clips, key=lambda clip: (clip.label, clip.digest))
     labels = classes_of(clips)
     classes = [(values or {}).get(label, label) for label in labels]
+    findings: list[Finding] = []
+    if unlabelled:
+        if len(labels) < 2:
+            raise FewsoundError(UNLABELLED_NEEDS_CLASSES)
+        added, findings = unlabelled.read(encoder, clips)
+        training_set = replace(training_set, unlabelled=merged(training_set.unlabelled, added))
     model = EncoderModel(encoder, None, classes, training_set=training_set)
     if len(labels) > 1:
         variants = training_set.variants(clips)
         classifier = Ridge(variants, clips, encoder.blocks_for(variants[:, 0])).fit()
+        if training_set.pool:
+            classifier = with_unlabelled(classifier, variants, clips, training_set.pool.values())
+        findings += [*_unlabelled_findings(training_set), *map(note, classifier.level.remarks(classes))]
         novelty = fit_novelty(
             encoder.of_primary(variants), clips, model.primary.blocks, foreign_embeddings(model.primary)
         )
-        return replace(model, classifier=classifier, novelty=novelty), [*map(note, classifier.level.remarks(classes))]
+        return replace(model, classifier=classifier, novelty=novelty), findings
     if labels == [UNKNOWN]:
         raise FewsoundError(f'a model of one class answers that class or "{UNKNOWN}", so give the class another name')
     if training_set.has_events:
@@ -45,6 +66,15 @@ def fit_model(
         return replace(model, novelty=_fit_normal(model, training_set, clips).head if enough else None), []
     _require_windows(training_set)
     return _with_alarm(model, classes[0])
+
+
+def _unlabelled_findings(training_set: TrainingSet) -> Iterator[Finding]:
+    if training_set.pool:
+        yield from training_set.pool.findings()
+        if training_set.has_events:
+            yield note("Unlabelled sound improves `classify`; `detect` learns from the annotated recordings alone")
+    elif training_set.unlabelled:
+        yield warning(f"no unlabelled clip was used, as there are more than {MOST_LABELLED:,} labelled ones")
 
 
 def _with_alarm(model: EncoderModel, label: Any) -> tuple[EncoderModel, list[Finding]]:
@@ -56,7 +86,11 @@ def _with_alarm(model: EncoderModel, label: Any) -> tuple[EncoderModel, list[Fin
 
 
 def update_model(
-    model: EncoderModel, new: TrainingSet | None, remove: Collection[str], values: Mapping[str, Any] | None = None
+    model: EncoderModel,
+    new: TrainingSet | None,
+    remove: Collection[str],
+    values: Mapping[str, Any] | None = None,
+    unlabelled: UnlabelledInput | None = None,
 ) -> tuple[EncoderModel, list[Finding]]:
     """The model that `fit_model` gives for the old clips, less the classes in `remove`, and the `new` ones.
 
@@ -76,7 +110,8 @@ def update_model(
     training_set = training_set.joined(new) if new else training_set
     if not training_set.clips:
         raise FewsoundError("no class would be left in the model")
-    updated, remarks = fit_model(model.encoder, training_set, _class_values(model, training_set, values or {}))
+    values = _class_values(model, training_set, values or {})
+    updated, remarks = fit_model(model.encoder, training_set, values, unlabelled)
     if model.alarm and updated.classifier and model.alarm.label in updated.classes:
         updated, of_alarm = _with_alarm(updated, model.alarm.label)
         remarks += of_alarm

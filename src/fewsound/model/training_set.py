@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from heapq import nsmallest
 from typing import Any, Self
 
@@ -16,12 +17,15 @@ from fewsound.backend.weights import tensor_bytes
 from fewsound.data.annotations.recordings import with_whole_recordings
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.data.related import Traces, mark_related
+from fewsound.data.shared_sound import Stretch, compact_traces
 from fewsound.data.splits import merge_related_groups
 from fewsound.detection.examples import MOST_EXAMPLES
 from fewsound.detection.normal import ClipSummary
 from fewsound.encoders.embedding import Embedding, Statistics
 from fewsound.files import json_bytes
+from fewsound.heads.unlabelled import MOST_LABELLED
 from fewsound.model.folder import Files, StoredModel
+from fewsound.model.unlabelled_set import UnlabelledClip, UnlabelledPool
 
 CLIPS, TENSORS = "training_set.json", "training_set.safetensors"
 
@@ -36,12 +40,11 @@ class EmbeddedClip:
 
     @classmethod
     def compact(cls, variants: Embedding, summary: ClipSummary, traces: Traces) -> Self:
-        """Round the large arrays to 16 bits. The excerpt is scaled first, as its level has no meaning."""
-        excerpt = traces.excerpt / (np.abs(traces.excerpt).max(initial=0) or 1)
+        """Round the large arrays to 16 bits."""
         return cls(
             replace(variants, values=variants.values.half()),
             summary._replace(windows=summary.windows.half()),
-            traces._replace(excerpt=excerpt.astype(np.float16)),
+            compact_traces(traces),
         )
 
     def tensors(self) -> dict[str, Tensor]:
@@ -78,6 +81,7 @@ class TrainingSet:
         examples: What the detector needs of the `detector_clips` among both, by their digests.
         recordings: The digest of each file that segments were cut from, by the `audio` of those clips.
         annotated: The digests of the recordings that came with annotations.
+        unlabelled: Clips without labels, for the classifier. Those that it leaves out are kept too, for updates.
     """
 
     clips: Sequence[Clip]
@@ -86,6 +90,15 @@ class TrainingSet:
     examples: Mapping[str, Tensor] = field(default_factory=dict)
     recordings: Mapping[str, str] = field(default_factory=dict)
     annotated: frozenset[str] = frozenset()
+    unlabelled: Sequence[UnlabelledClip] = ()
+
+    @cached_property
+    def pool(self) -> UnlabelledPool | None:
+        """The unlabelled clips that the classifier learns from; None if there are none, or many labelled ones."""
+        if not self.unlabelled or len(self.clips) > MOST_LABELLED:
+            return None
+        stretches = {clip.id: Stretch(self.recording_of(clip), clip.span, self.traces(clip)) for clip in self.clips}
+        return UnlabelledPool.beside(self.unlabelled, stretches)
 
     @property
     def recording_digests(self) -> set[str]:
@@ -196,6 +209,9 @@ class TrainingSet:
         tensors = {f"{digest}.example": example for digest, example in self.examples.items()}
         for digest, embedded in self.embedded.items():
             tensors |= {f"{digest}.{name}": tensor for name, tensor in embedded.tensors().items()}
+        for unlabelled in self.unlabelled:
+            tensors |= unlabelled.tensors()
+        content |= {"unlabelled": [asdict(clip.piece) for clip in self.unlabelled]}
         text = json_bytes(content | {"recordings": recordings, "annotated": sorted(self.annotated)})
         return {CLIPS: text, TENSORS: tensor_bytes(tensors)}
 
@@ -211,4 +227,6 @@ class TrainingSet:
         )
         embedded = {clip.digest: EmbeddedClip.from_tensors(by_digest[clip.digest]) for clip in clips}
         examples = {digest: tensors["example"] for digest, tensors in by_digest.items() if "example" in tensors}
-        return cls(clips, embedded, unmarked, examples, content["recordings"], frozenset(content["annotated"]))
+        unlabelled = [UnlabelledClip.from_stored(row, by_digest) for row in content.get("unlabelled", [])]
+        recordings, annotated = content["recordings"], frozenset(content["annotated"])
+        return cls(clips, embedded, unmarked, examples, recordings, annotated, unlabelled)
