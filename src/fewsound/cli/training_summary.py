@@ -51,7 +51,9 @@ def _estimate(model: EncoderModel, seed: int, allow_leaks: bool) -> tuple[Estima
         return None, ["\n  ".join([reason, *found])]
     condition = cnn_condition(model.primary.network.shape)
     pool = training_set.pool
-    trainer = ridge_trainer(training_set.variants, model.encoder, pool and (lambda draw: pool.values(draw.test)))
+    trainer = ridge_trainer(
+        training_set.variants, model.encoder, (lambda draw: pool.values(draw.test)) if pool else None
+    )
     try:
         folds, summary = splits.require_folds(clips), cross_validate(clips, condition, trainer, seed)
     except FewsoundError as error:

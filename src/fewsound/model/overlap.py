@@ -55,4 +55,4 @@ def _in_pool(training_set: TrainingSet, stretches: Sequence[Stretch]) -> tuple[S
     if not (training_set.pool and training_set.pool.clips):
         return [False] * len(stretches), [False] * len(stretches)
     shared = shared_sound([clip.stretch for clip in training_set.pool.clips], stretches)
-    return shared.overlaps.any(0).tolist(), shared.same_file.any(0).tolist()
+    return [it.any() for it in shared.overlaps.T], [it.any() for it in shared.same_file.T]
