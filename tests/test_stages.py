@@ -254,7 +254,7 @@ def test_training_resumes_from_any_checkpoint_to_the_same_weights(
         ({"pretrain": "libri_speech"}, "Did you mean 'librispeech'"),
         ({"pretrain": "rm"}, "LDC93S3A.*--speech DIR or RM_ROOT.*--pretrain librispeech"),
         ({"model": "cnn", "pretrain": "pcolor50"}, "Valid pairings:\n  cnn: none procedural"),
-        ({"model": "cnn", "encoder": "/nowhere"}, "is not an encoder"),
+        ({"model": "cnn", "encoder": "/nowhere"}, "no encoder or folder /nowhere"),
         ({"model": "cnn", "settings": {"cnn": {"pretrain": {"steps": 5}}}}, "add --encoder retrain"),
         ({"encoder": "retrain"}, "belongs to the cnn"),
         ({"settings": {"dnn": {"layers": True}}}, "'layers' cannot be true or false"),

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # parse_options "$@" sets the variable a_b from --a-b VALUE or --a-b=VALUE, for each name in the array `options`.
 # A variable that holds true or false is a flag, whose value may be left out. --help prints $usage.
-# Values are never evaluated.
+# The values of an option in the array `repeatable` add up to a list. Values are never evaluated.
 
 refuse_option() {
   echo "error: $1 (see --help)" >&2
@@ -39,6 +39,7 @@ parse_options() {
     else
       refuse_option "$option needs a value"
     fi
+    if [[ -n ${!name} && " ${repeatable[*]-} " == *" $name "* ]]; then value="${!name} $value"; fi
     printf -v "$name" %s "$value"
     shift
   done

@@ -71,6 +71,12 @@ class FunctionEncoder(Encoder):
         """Whether `probe` is this function's embedding of the test sound."""
         return probe.shape == self.probe.shape and bool((probe - self.probe).norm() <= TOLERANCE * self.probe.norm())
 
+    def sketch(self) -> list[float]:
+        """A few coarse numbers that change with the function's output, but hardly ever with rounding."""
+        length = max(float(self.probe.norm()), 1e-30)
+        directions = np.random.RandomState(0).standard_normal((3, len(self.probe))) @ self.probe.numpy() / length
+        return [round(float(value), 2) + 0.0 for value in (np.log(length), *directions)]  # -0.0 becomes 0.0
+
     def is_stored_as(self, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> bool:
         """Whether this is the function that a model was trained with, whatever it is called now."""
         same = {**description, "name": self.name} == self.description()

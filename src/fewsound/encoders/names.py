@@ -37,6 +37,12 @@ class FunctionName:
         """Without the file's folder."""
         return f"{Path(self.module).name.removesuffix('.py')}:{self.attribute}"
 
+    @property
+    def file(self) -> Path | None:
+        """That of the module, once it has been imported."""
+        file = self.module if self.module.endswith(".py") else getattr(sys.modules[self.module], "__file__", None)
+        return Path(file) if file else None
+
     def imported(self) -> Any:
         """Runs the module's code. Call this only for a name that the user gave, never for one from a stored file."""
         try:

@@ -1,5 +1,6 @@
 """The records of an experiment: conditions, runs and scores."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Final, Literal
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewsound.hashing import derive_seed
+from fewsound.synthesis.sources import PRETRAINING
 
 CLEAN: Final = "clean"
+NO_UNLABELLED: Final = "none"
 Snr = float | Literal["clean"]
 
 
@@ -18,7 +21,8 @@ class Condition:
     """One method, trained on `shots` clips a class and tested at one noise level.
 
     `size` names the network's size, and `layers` counts its hidden layers. `snr` is the test clips' signal-to-noise
-    ratio in dB; training never has added noise.
+    ratio in dB; training never has added noise. `pretrain` names the source of pre-training and, for the cnn, any
+    outside encoders. `unlabelled` names the unlabelled clips that the classifier learnt from.
     """
 
     model: str
@@ -29,6 +33,12 @@ class Condition:
     freeze: int | Literal["all"]
     shots: int | Literal["all"]
     snr: Snr = CLEAN
+    unlabelled: str = NO_UNLABELLED
+
+    @property
+    def outside(self) -> bool:
+        """Whether the model may have learnt from any recording but its training clips. A user's function may have."""
+        return self.pretrain not in ("none", "self", *PRETRAINING) or self.unlabelled != NO_UNLABELLED
 
     @property
     def frozen(self) -> int:
@@ -46,6 +56,11 @@ class Condition:
     @property
     def network(self) -> str:
         return f"{self.model} {self.size}"
+
+
+def folder_name(name: str) -> str:
+    """A name from a table as part of a path."""
+    return re.sub(r"[^\w.+-]", "_", name)
 
 
 BASELINE = Condition("forest", "mfcc", 0, 0, "none", 0, "all")

@@ -67,6 +67,10 @@ class Method:
     def check_size(self, clips: int) -> None:
         """Raise FewsoundError if a target corpus of this many clips is too large for the method."""
 
+    def conditions(self, sources: Sequence[str]) -> list[Condition]:
+        """What to compare, given the sources of pre-training. The plan sets `freeze` and `shots`."""
+        return [Condition(self.name, *size, source, self.freeze, "all") for size in self.sizes for source in sources]
+
     def pretraining(self, run: Run, source: FeatureSet, draw: Draw) -> list[Job]:
         """The stage-2 jobs that a run starts from."""
         raise NotImplementedError

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from pydantic import NonNegativeFloat
 
 from fewsound.config import Config
+from fewsound.encoders.names import PROCEDURAL
 from fewsound.encoders.procedural.settings import CnnSettings
 from fewsound.methods.dbn.settings import DnnSettings
 from fewsound.methods.envnet.settings import EnvNetSettings
+
+DEFAULT_ENCODER, RETRAIN = ((PROCEDURAL,),), "retrain"  # values of --encoder
 
 
 class MethodSettings(Config, frozen=True):
@@ -28,7 +30,7 @@ class MethodOptions:
     pretrain_dir: Path  # where pre-training jobs put their folders
     seed: int
     nproc: int
-    encoder: Literal["shipped", "retrain"] | Path
+    encoder: tuple[tuple[str, ...], ...]  # the names of the encoders that are joined, for each model to compare
     layers: tuple[int, ...]
     units: tuple[int, ...]
     defaults: MethodSettings  # the settings as they would be without --config

@@ -33,9 +33,10 @@ def encoder_description(encoder: JoinedEncoder) -> dict[str, Any]:
 
 
 def encoder_files(encoder: JoinedEncoder, folder: Path | None = None) -> Files:
-    """`folder` already holds these files; the runs of an experiment share them by hard links."""
+    """`folder` already holds the primary encoder's file; the runs of an experiment share it by hard links."""
     weights = {weights_file(number): part.weights() for number, part in enumerate(encoder.parts)}
-    return {name: folder / name if folder else tensor_bytes(tensors) for name, tensors in weights.items() if tensors}
+    linked = {ENCODER_WEIGHTS: folder / ENCODER_WEIGHTS} if folder else {}
+    return {name: linked.get(name) or tensor_bytes(tensors) for name, tensors in weights.items() if tensors}
 
 
 def stored_encoder(stored: StoredModel, choice: EncoderChoice = None) -> JoinedEncoder:

@@ -144,7 +144,7 @@ class Dataset:
         if not self.given and not root.exists():
             return True
         clips = self._scan(root, AudioCache(self.folder))[2]
-        # Only stage 1 reads the audio, so a corpus that has merely moved leaves the later stages valid.
+        # A corpus that has merely moved leaves finished features and embeddings valid.
         ignored: dict[str, Any] = {"audio": ""} if self.options.stage > 1 else {}
         return [replace(clip, **ignored) for clip in clips] == [replace(clip, **ignored) for clip in self._stored()]
 

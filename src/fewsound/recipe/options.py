@@ -3,13 +3,16 @@
 import os
 import re
 import shlex
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from fewsound.config import Config
+from fewsound.encoders.names import PROCEDURAL, portable_name
 from fewsound.methods.dbn.settings import Layers, Units
+from fewsound.methods.settings import DEFAULT_ENCODER, RETRAIN
 
 
 def _words(value: Any) -> Any:
@@ -19,6 +22,18 @@ def _words(value: Any) -> Any:
 
 def _shell_words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
+
+
+def _encoders(value: Any) -> Any:
+    """Blanks separate the encoders that one model joins, and commas the models. Paths are made absolute."""
+    if not isinstance(value, str):
+        return value
+    lexer = shlex.shlex(value, posix=True, punctuation_chars=",")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words = [value] if value and os.path.isdir(os.path.expanduser(value)) else list(lexer)  # noqa: PTH111, PTH112
+    models = [tuple(names) for is_comma, names in groupby(words, lambda word: set(word) == {","}) if not is_comma]
+    keywords = {"shipped": PROCEDURAL, RETRAIN: RETRAIN}
+    return [[keywords.get(name) or portable_name(name) for name in names] for names in models] or DEFAULT_ENCODER
 
 
 def _count_or_all(least: int) -> BeforeValidator:
@@ -50,7 +65,7 @@ Stage = Annotated[int, Field(ge=0, le=5)]
 Count = int | Literal["all"]
 OptionalPath = Annotated[Absolute | None, Blank]
 Names = Annotated[tuple[str, ...], Words, Unique]
-EncoderChoice = Annotated[Literal["shipped", "retrain"] | Absolute, Field(union_mode="left_to_right")]
+EncoderChoice = Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_encoders), Unique]
 FreezeList = Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
 ShotsList = Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
 SnrList = Annotated[tuple[Annotated[float, Field(ge=-60, le=120), AfterValidator(_decibels)], ...], Words, Unique]
@@ -58,6 +73,19 @@ Command = Annotated[tuple[str, ...], BeforeValidator(_shell_words), Field(min_le
 
 DEFAULT_SNRS = (20, 10, 0)
 _EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed noise snr"
+
+
+def as_typed(value: Any) -> str:
+    """The text that gives an option this value."""
+    if not isinstance(value, tuple):
+        return str(value)
+    if value and isinstance(value[0], tuple):
+        return ", ".join(" ".join(_quoted(name) for name in names) for names in value)
+    return shlex.join(map(str, value))
+
+
+def _quoted(name: str) -> str:
+    return f"'{name}'" if "," in name and shlex.quote(name) == name else shlex.quote(name)
 
 
 def _option(default: Any, text: str, **limits: Any) -> Any:
@@ -78,7 +106,7 @@ class Options(Config, frozen=True):
     config: OptionalPath = _option(None, "YAML that replaces settings in conf/")
     pretrain: Names = _option((), "sources to compare, or folders of unlabelled audio")
     model: Names = _option((), "any of cnn, dnn, envnet2 and se-envnet2")
-    encoder: EncoderChoice = _option("shipped", "the cnn's encoder: shipped, retrain, or an encoder's folder")
+    encoder: EncoderChoice = _option(DEFAULT_ENCODER, "the cnn's encoders: blanks join them, and commas compare them")
     layers: Annotated[tuple[Layers, ...], Words, Unique] = _option((), "hidden layers of the dnn")
     units: Annotated[tuple[Units, ...], Words, Unique] = _option((), "units in each hidden layer of the dnn")
     freeze: FreezeList = _option((), "how many of the lowest hidden layers stay fixed")
@@ -146,6 +174,6 @@ class Options(Config, frozen=True):
             value = getattr(self, name)
             if isinstance(value, Path) and value.is_relative_to(self.root):
                 value = value.relative_to(self.root)
-            if value not in (None, (), "shipped"):
-                words += [self._name([name]), shlex.join(map(str, value)) if isinstance(value, tuple) else str(value)]
+            if value not in (None, (), DEFAULT_ENCODER):
+                words += [self._name([name]), as_typed(value)]
         return shlex.join(words + ["--skip-bad"] * self.skip_bad + ["--allow-leaks"] * self.allow_leaks)

@@ -1,6 +1,7 @@
 """From options and settings to the data sets, runs and jobs of an experiment."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -11,7 +12,7 @@ from fewsound.data.kaldi_dir import write_table
 from fewsound.engine.job import Job
 from fewsound.engine.options import LaunchOptions
 from fewsound.errors import FewsoundError
-from fewsound.evaluation.results import CLEAN, Condition, Run, Snr
+from fewsound.evaluation.results import CLEAN, Condition, Run, Snr, folder_name
 from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
 from fewsound.features.options import Waveform
 from fewsound.methods.base import FineTune, Method
@@ -95,9 +96,11 @@ class Plan:
                 dataset = source_dataset(name, folder, rate, self.target, self.settings)
                 dataset = self.datasets.setdefault(dataset.name, dataset)
             self._source_features[method.name, name] = self._add_features(FeatureSet(dataset, method.front_end))
-        grid = product(method.sizes, sources, options.freeze or [method.freeze], options.shots)
-        for size, source, freeze, shots in grid:
-            condition = Condition(method.name, *size, source, freeze, shots)
+        grid = product(method.conditions(list(sources)), options.freeze or [method.freeze], options.shots)
+        for base, freeze, shots in grid:
+            condition = replace(base, freeze=freeze, shots=shots)
+            if not condition.layers and freeze != "all":
+                raise FewsoundError(f"--freeze {freeze}: {condition.pretrain} is never tuned, so it needs --freeze all")
             if condition.frozen > condition.layers:
                 raise FewsoundError(f"--freeze {freeze}: {condition.network} has only {condition.layers} hidden layers")
             self.conditions.append(condition)
@@ -163,14 +166,13 @@ class Plan:
 
     def _model(self, run: Run) -> FineTune:
         condition, draw, method = run.condition, self.draw(run), self.methods[run.condition.model]
-        needs = []
-        if condition.pretrain != "none":
-            needs = method.pretraining(run, self._source_features[method.name, condition.pretrain], draw)
+        features, noisy = self._source_features[method.name, "self"], self._noisy_features[method.name]
+        source = self._source_features.get((method.name, condition.pretrain), features)
+        needs = [] if condition.pretrain == "none" else method.pretraining(run, source, draw)
         network = f"{condition.model}_{condition.size}"
-        training = f"{condition.pretrain}_freeze{condition.freeze}_shots{condition.shots}"
+        training = f"{folder_name(condition.pretrain)}_freeze{condition.freeze}_shots{condition.shots}"
         folder = self.exp / network / training / f"fold{run.fold}_repeat{run.repeat}" / "model"
         keep_weights = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
-        features, noisy = self._source_features[method.name, "self"], self._noisy_features[method.name]
         return FineTune(folder, needs, method, run, draw, features, noisy, keep_weights)
 
     def jobs(self, stage: int) -> list[Job]:

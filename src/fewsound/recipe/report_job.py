@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class MakeReport(Job):
     """Writes the report of the `finished` runs."""
 
-    kind = "report/3"
+    kind = "report/4"
 
     def __init__(self, plan: Plan, finished: Sequence[Run]) -> None:
         self.plan, self.folder = plan, plan.exp / "report"

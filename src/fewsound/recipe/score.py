@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fewsound.engine.job import Job, JobContext
-from fewsound.evaluation.results import CLEAN, Run, Score, Snr
+from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Run, Score, Snr
 from fewsound.evaluation.scoring import evaluate
 from fewsound.evaluation.summary import Summary
 from fewsound.files import FORMAT, read_json, write_csv, write_json
@@ -14,7 +14,7 @@ from fewsound.methods.base import HISTORY, FineTune
 
 SCORE = "score.json"
 COLUMNS = ["model", "pretrain", "freeze", "shots", "fold", "repeat", "errors", "clips", "cer", "cer_low", "cer_high"]
-COLUMNS += ["size", "layers", "units", "format"]
+COLUMNS += ["size", "layers", "units", "format", "outside_recordings"]
 
 
 class ScoreRun(Job):
@@ -50,8 +50,9 @@ class ScoreRun(Job):
 
 
 def write_results(path: Path, scores: Mapping[Run, Score]) -> None:
-    """Write a row for each run. There is an `snr` column only if some were tested in noise."""
-    columns = COLUMNS + ["snr"] * any(run.condition.snr != CLEAN for run in scores)
+    """Write a row for each run. The columns `unlabelled` and `snr` are there only if some run needs them."""
+    columns = COLUMNS + ["unlabelled"] * any(run.condition.unlabelled != NO_UNLABELLED for run in scores)
+    columns += ["snr"] * any(run.condition.snr != CLEAN for run in scores)
     rows = []
     for run, score in scores.items():
         cer = Summary(run.condition, 1, {(run.fold, run.repeat): score}).cer
@@ -59,5 +60,6 @@ def write_results(path: Path, scores: Mapping[Run, Score]) -> None:
         values = asdict(run.condition) | {"fold": run.fold, "repeat": run.repeat, "format": FORMAT}
         values |= {"errors": score.errors, "clips": len(score.labels), "cer": round(score.cer, 4)}
         values |= {"cer_low": round(cer.low, 2), "cer_high": round(cer.high, 2)}
+        values["outside_recordings"] = "yes" if run.condition.outside else "no"
         rows.append([values[column] for column in columns])
     write_csv(path, [columns, *rows])

@@ -12,7 +12,7 @@ from fewsound.engine.queue import Queue
 from fewsound.engine.run_lock import end_with_parent, interrupt_on_termination, locked
 from fewsound.program import Parser, program
 from fewsound.recipe.checks import preflight
-from fewsound.recipe.options import Options
+from fewsound.recipe.options import Options, as_typed
 from fewsound.recipe.plan import Plan
 
 RUN_PID = "FEWSOUND_RUN"  # run.sh sets this to its process id once it has checked the options and holds the lock
@@ -23,6 +23,7 @@ def parse_options(description: str | None, **fixed: Any) -> Options:
     """The options on the running script's command line. Those in `fixed` are not offered."""
     fixed["root"] = Path(sys.argv[0]).resolve().parents[1]
     given = vars(_parser(description, fixed).parse_args())
+    given |= {"encoder": " ".join(given["encoder"])} if "encoder" in given else {}
     return Options.parse({"cmd": os.environ.get("train_cmd") or "local"} | given | fixed, "options")  # noqa: SIM112
 
 
@@ -31,9 +32,10 @@ def _parser(description: str | None, omitted: Collection[str]) -> Parser:
     for name, field in Options.model_fields.items():
         if name not in omitted:
             flag: dict[str, Any] = {"nargs": "?", "const": True, "metavar": "true|false"}
-            default = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+            default = as_typed(field.default) if isinstance(field.default, tuple) else field.default
             text = f"{field.description} ({default})" if default else field.description
-            parser.add_argument(f"--{name.replace('_', '-')}", help=text, **flag if field.annotation is bool else {})
+            manner = flag if field.annotation is bool else {"action": "append"} if name == "encoder" else {}
+            parser.add_argument(f"--{name.replace('_', '-')}", help=text, **manner)
     return parser
 
 

@@ -47,7 +47,7 @@ class Report:
     """The tables and figures of an experiment, opened by a verdict in plain words."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, summaries, published = experiment, experiment.summaries, experiment.published
+        self.experiment, summaries, published = experiment, tables.apart(experiment.summaries), experiment.published
         diagnosis = experiment.diagnosis
         curve = _learning_curve(experiment)
         self.learning_curve = curve.picture(diagnosis.method) if curve else None
@@ -57,6 +57,7 @@ class Report:
         self.verdict = Verdict(diagnosis, baseline, curve).points(advice=not published)
         self.error_rates, self.recall = tables.error_rates(summaries), diagnosis.recall().without_constant("clips")
         self.headline = _without_constant_columns(self.error_rates, diagnosis.stored_model)
+        self.paired = tables.paired_changes(summaries)
         of_papers = [
             papers.few_shot(summaries, published),
             papers.depth_by_width(summaries, published),
@@ -65,7 +66,7 @@ class Report:
             figures.training_curves(experiment.curves, published),
         ]
         self.of_papers: list[Table | Picture] = list(filter(None, of_papers))
-        self.comparisons = [*self.of_papers, self.learning_curve if curve else None]
+        self.comparisons = [self.paired, *self.of_papers, self.learning_curve if curve else None]
         self.by_group = diagnosis.by_group(SHOWN_GROUPS)
         self.by_class = tables.per_class(summaries)
         confusions = tables.confusions(summaries, SHOWN_CONFUSIONS)
@@ -73,7 +74,9 @@ class Report:
 
     def text(self) -> str:
         """The facts and the error rates, as a recipe prints them."""
-        return "\n".join([*self.experiment.facts, "", self.headline.text()])
+        return "\n".join(
+            [*self.experiment.facts, "", *(table.text() for table in (self.headline, self.paired) if table)]
+        )
 
     def console(self) -> str:
         """What `fewsound evaluate` prints. The verdict comes last, where a terminal leaves it in view."""
@@ -105,7 +108,7 @@ class Report:
         """
         diagnosis = self.experiment.diagnosis
         whole = [diagnosis.recall(), diagnosis.by_group(), self.by_class, tables.confusions(self.experiment.summaries)]
-        for block in filter(None, [self.error_rates, *self.of_papers, self.learning_curve, *whole]):
+        for block in filter(None, [self.error_rates, self.paired, *self.of_papers, self.learning_curve, *whole]):
             if isinstance(block, Picture):
                 write_bytes(folder / f"{block.name}.png", block.png)
             else:
@@ -141,6 +144,10 @@ def _without_constant_columns(error_rates: Table, stored_model: bool) -> Table:
     header, rows, first_result = error_rates.header, error_rates.rows, error_rates.header.index("CER %")
     methods = [row for row in rows if row[0] != BASELINE.network] or rows
     shared = [column for column in range(1, first_result) if len({row[column] for row in methods}) == 1]
+    if tables.OUTSIDE_COLUMN in header:  # the baseline has none, so these columns tell the rows apart
+        shared = [
+            column for column in shared if header[column] not in (tables.OUTSIDE_COLUMN, "pretrain", "unlabelled")
+        ]
     empty = [column for column in range(first_result + 1, len(header)) if {row[column] for row in rows} == {"-"}]
     settings = ", ".join(f"{header[column]} {methods[0][column]}" for column in shared)
     notes = [f"Settings: {settings}."] if shared and not stored_model else []

@@ -14,6 +14,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from fewsound import audio
 from fewsound.data.clip import Clip, classes_of, grouped
 from fewsound.errors import counted
+from fewsound.evaluation.results import NO_UNLABELLED
 from fewsound.evaluation.summary import Summary
 from fewsound.report.blocks import Matrix, Table
 from fewsound.report.gallery import PLAYED_RATE, Excerpt, Gallery, Mistake
@@ -51,7 +52,8 @@ class Diagnosis:
             return "the stored model"
         condition = self.summary.condition
         shots = "" if condition.shots == "all" else f", {condition.shots} clips a class"
-        return f"{condition.network}, {condition.pretrain}{shots}"
+        unlabelled = "" if condition.unlabelled == NO_UNLABELLED else f", unlabelled {condition.unlabelled}"
+        return f"{condition.network}, {condition.pretrain}{unlabelled}{shots}"
 
     @cached_property
     def answers(self) -> dict[Clip, Counter[str]]:

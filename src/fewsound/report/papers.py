@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from fewsound.evaluation.results import CLEAN, Condition
+from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Condition
 from fewsound.evaluation.summary import Summary, chosen_on_validation
 from fewsound.report.blocks import Table, beside, marked
-from fewsound.report.tables import NOISE_COLUMN, Summaries, has_noise
+from fewsound.report.tables import NOISE_COLUMN, Summaries, further_columns, has_noise
 
 Published = Mapping[Any, Any]
 PUBLISHED = "In parentheses: the published value."
@@ -106,9 +106,9 @@ def few_shot(summaries: Summaries, published: Published) -> Table | None:
     )
     if columns == ["all"]:
         return None
-    rows, noisy = [], has_noise(summaries)
+    rows, further = [], further_columns(summaries)
     for method in dict.fromkeys(replace(condition, shots="all") for condition in summaries):
-        theirs = {} if method.frozen else _comparable(published, method)
+        theirs = {} if method.frozen or method.unlabelled != NO_UNLABELLED else _comparable(published, method)
         cells = [
             beside(
                 marked(summaries[replace(method, shots=shots)], accuracy=True),
@@ -117,10 +117,10 @@ def few_shot(summaries: Summaries, published: Published) -> Table | None:
             for shots in columns
         ]
         source = method.pretrain + (f", freeze {method.freeze}" if method.frozen else "")
-        rows.append([method.network, source, *[method.noise_level] * noisy, *cells])
+        rows.append([method.network, source, *(cell(method) for cell in further.values()), *cells])
     note = "In parentheses: the published value, which is for the full-size network." if "table1" in published else ""
     title = "Accuracy % by training clips per class" + cited(published, "table1", "Table I of Inoue and Goto")
-    return Table("table1", title, ["model", "pretrain", *[NOISE_COLUMN] * noisy, *map(str, columns)], rows, note)
+    return Table("table1", title, ["model", "pretrain", *further, *map(str, columns)], rows, note)
 
 
 def _note(published: Published, table: str) -> str:

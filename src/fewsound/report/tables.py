@@ -1,21 +1,40 @@
 """The tables that every experiment has."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
-from fewsound.evaluation.results import CLEAN, Condition
+from fewsound.evaluation.intervals import Estimate
+from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Condition
 from fewsound.evaluation.summary import Summary, change_from
 from fewsound.report.blocks import Table, interval, marked
 
 Summaries = Mapping[Condition, Summary]
 
-NOISE_COLUMN = "test clips"
+NOISE_COLUMN, OUTSIDE_COLUMN = "test clips", "outside recordings"
 
 
 def has_noise(conditions: Iterable[Condition]) -> bool:
     """Whether a table of these conditions needs a column for the noise level."""
     return any(condition.snr != CLEAN for condition in conditions)
+
+
+def apart(summaries: Summaries) -> Summaries:
+    """The conditions without outside recordings, then those with. The order is otherwise kept."""
+    return dict(sorted(summaries.items(), key=lambda item: item[0].outside))
+
+
+def further_columns(conditions: Collection[Condition]) -> dict[str, Callable[[Condition], str]]:
+    """The headings, and the cells, of the settings that a table shows only if some of its conditions need them."""
+    columns: dict[str, Callable[[Condition], str]] = {}
+    if any(condition.unlabelled != NO_UNLABELLED for condition in conditions):
+        columns["unlabelled"] = lambda condition: condition.unlabelled
+    if len({condition.outside for condition in conditions}) > 1:
+        columns[OUTSIDE_COLUMN] = lambda condition: "yes" if condition.outside else "no"
+    if has_noise(conditions):
+        columns[NOISE_COLUMN] = lambda condition: condition.noise_level
+    return columns
 
 
 def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
@@ -28,7 +47,8 @@ def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
     def short_name(condition: Condition) -> str:
         parts = {
             condition.network: varies("network", conditions),
-            condition.pretrain: condition in methods and varies("pretrain", methods),
+            condition.pretrain: condition in methods and (varies("pretrain", methods) or condition.outside),
+            f"unlabelled {condition.unlabelled}": condition.unlabelled != NO_UNLABELLED,
             f"freeze {condition.freeze}": condition in methods and varies("freeze", methods),
             f"shots {condition.shots}": varies("shots", conditions),
             condition.noise_level: varies("snr", conditions),
@@ -41,28 +61,46 @@ def short_names(conditions: Sequence[Condition]) -> dict[Condition, str]:
 def error_rates(summaries: Summaries) -> Table:
     """A row for each condition, with its paired changes from no pre-training and from the baseline."""
     rows: list[list[str | int]] = []
-    noisy = has_noise(summaries)
+    further = further_columns(summaries)
     for condition, summary in summaries.items():
         changes = (
             change_from(other, summary, summaries)
             for other in (replace(condition, pretrain="none"), condition.baseline)
         )
-        paired = [f"{change.value:+.2f} ({interval(change, '+')})" if change else "-" for change in changes]
+        paired = [*map(_change, changes)]
         method: list[str | int] = [
             condition.network,
             condition.pretrain,
             condition.freeze,
             condition.shots,
-            *[condition.noise_level] * noisy,
+            *(cell(condition) for cell in further.values()),
             len(summary.scores),
         ]
         rows.append([*method, marked(summary), interval(summary.cer), *paired])
-    header = ["model", "pretrain", "freeze", "shots", *[NOISE_COLUMN] * noisy, "runs", "CER %", "95% interval"]
+    header = ["model", "pretrain", "freeze", "shots", *further, "runs", "CER %", "95% interval"]
     note = (
         "The baseline is a random forest on MFCC statistics. "
         "Changes are in points, paired on the same draws and test clips; below 0 is better."
     )
     return Table("cer", "Classification error rate", [*header, "change from none", "change from forest"], rows, note)
+
+
+def paired_changes(summaries: Summaries) -> Table | None:
+    """A row for each two conditions of the cnn that differ only in their encoders, or only in unlabelled clips."""
+    conditions = [condition for condition in summaries if condition.model == "cnn" and condition.pretrain != "none"]
+    rows: list[list[str | int]] = []
+    names = short_names(conditions)
+    for first, second in combinations(conditions, 2):
+        same_encoder = (first.size, first.pretrain) == (second.size, second.pretrain)
+        same_protocol = (first.freeze, first.shots, first.snr) == (second.freeze, second.shots, second.snr)
+        if same_protocol and same_encoder != (first.unlabelled == second.unlabelled):
+            rows.append([names[second], names[first], _change(summaries[second].minus(summaries[first]))])
+    note = "In points, with 95% intervals, paired on the same draws and test clips; below 0 is better."
+    return Table("paired", "Paired changes in CER", ["method", "against", "change"], rows, note) if rows else None
+
+
+def _change(change: Estimate | None) -> str:
+    return f"{change.value:+.2f} ({interval(change, '+')})" if change else "-"
 
 
 def per_class(summaries: Summaries) -> Table:

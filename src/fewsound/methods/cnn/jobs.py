@@ -1,10 +1,10 @@
-"""Stage 2 for the cnn: an encoder, and the embeddings of the target's clips."""
+"""Stage 2 for the cnn: the folder of a procedural encoder."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,19 +16,13 @@ from fewsound.encoders.procedural.settings import (
     EncoderShape,
 )
 from fewsound.engine.job import Job, JobContext, Workload
-from fewsound.features.feature_set import Shard
 from fewsound.hashing import derive_seed, digest
 from fewsound.methods.base import write_history
 
 if TYPE_CHECKING:
     import torch
 
-    from fewsound import audio
-    from fewsound.data.clip import Clip
-    from fewsound.encoders.embedding import Embedding
     from fewsound.encoders.procedural.contrastive import ContrastiveTrainer
-
-EMBEDDINGS = "embeddings.safetensors"
 
 
 @dataclass(eq=False)
@@ -95,43 +89,3 @@ class CopyEncoder(Job):
     def run(self, context: JobContext) -> None:
         for name in (ENCODER_DESCRIPTION, ENCODER_WEIGHTS):
             shutil.copyfile(self.source / name, context.out / name)
-
-
-@dataclass(eq=False)
-class Embed(Job):
-    """The embeddings of one shard of the target. Each depends on its own clip alone, and nothing is learnt here."""
-
-    kind = "embed/3"
-
-    folder: Path
-    needs: Sequence[Job] = field()
-    shard: Shard
-
-    def inputs(self) -> dict[str, Any]:
-        return {"features": self.shard.fingerprint}
-
-    def run(self, context: JobContext) -> None:
-        import torch
-
-        from fewsound.backend.torch_setup import full_precision
-        from fewsound.backend.weights import save_weights
-        from fewsound.encoders.procedural.encoder import ProceduralEncoder
-
-        encoder = ProceduralEncoder.load(self.needs[0].folder).to(context.device)
-
-        def embed(clip: Clip, samples: audio.Samples) -> torch.Tensor:
-            if self.shard.noise:  # such clips are only tested, so they need no augmented variants
-                return encoder.embed(samples, encoder.rate).packed()[None]
-            return encoder.embed_variants(samples, encoder.rate).packed()
-
-        with full_precision():
-            vectors = list(self.shard.analysed(embed))
-        save_weights(context.out, {"embeddings": torch.stack(vectors)}, EMBEDDINGS)
-
-    def read(self) -> dict[str, Embedding]:
-        """The embeddings [variants] of each clip, by id."""
-        from fewsound.backend.weights import load_weights
-        from fewsound.encoders.embedding import Embedding
-
-        vectors = load_weights(self.folder, EMBEDDINGS)["embeddings"]
-        return {clip.id: Embedding.from_packed(vector) for clip, vector in zip(self.shard.clips, vectors, strict=True)}
