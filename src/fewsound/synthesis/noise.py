@@ -34,4 +34,5 @@ def background_noise(count: int, rate: float, rng: np.random.Generator) -> audio
 
 def _gains(knots_db: audio.Samples, places: audio.Samples) -> audio.Samples:
     """Factors at rising `places`, interpolated between evenly spaced knots."""
-    return 10 ** (np.interp(places, np.linspace(0, places[-1], len(knots_db)), knots_db).astype(np.float32) / 20)
+    decibels = np.interp(places, np.linspace(0, places[-1], len(knots_db)), knots_db)
+    return np.power(10, decibels / 20, dtype=np.float32)
