@@ -8,6 +8,8 @@ import pytest
 from helpers import KNOCKS, RATE, knock, knock_corpus, knocking, save
 
 from fewsound import FewsoundError, SoundClassifier, audio, limits
+from fewsound.data.related import Traces
+from fewsound.data.shared_sound import Stretch, shared_sound
 from fewsound.evaluation import validation
 
 pytestmark = pytest.mark.usefixtures("without_detector")
@@ -50,6 +52,20 @@ def fold_pools(monkeypatch):
         validation, "with_unlabelled", lambda head, _, clips, pool: seen.append((len(clips), len(pool))) or head
     )
     return seen
+
+
+def test_a_short_excerpt_is_found_in_its_recording_but_a_tone_is_not_in_another():
+    def stretch(name, samples):
+        return Stretch(name, (0, 1), Traces.of(samples.astype(np.float32), RATE))
+
+    recording, time = noise(1), np.arange(1500) / RATE
+    recording[9000] = 1
+    tones = [np.sin(2 * np.pi * 2210 * time) * np.exp(-decay * time) for decay in (30, 200)]
+    shared = shared_sound(
+        [stretch("long", recording), stretch("tone", tones[0])],
+        [stretch("cut", recording[8300:9800]), stretch("other tone", tones[1] + noise(1)[:1500] / 500)],
+    )
+    assert shared.overlaps.tolist() == [[True, False], [False, False]]
 
 
 class TestPython:

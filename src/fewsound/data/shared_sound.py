@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from fewsound.data.copies import Excerpts
 from fewsound.data.recordings import BLOCK, SHARED_ANCHORS
 from fewsound.data.related import Traces
-from fewsound.data.signature import ANCHORS, Signature, shared_anchors
+from fewsound.data.signature import ANCHOR_BITS, Floats, Signature, shared_anchors
 from fewsound.data.splits import OVERLAP_TOLERANCE
+
+PERIODIC_BITS = 0.7  # the autocorrelation of an anchor's bits above which it is taken for a tone's
 
 
 class Stretch(NamedTuple):
@@ -48,8 +50,18 @@ def shared_sound(stretches: Sequence[Stretch], others: Sequence[Stretch]) -> Sha
 
 
 def _share_samples(stretches: Sequence[Stretch], others: Sequence[Stretch]) -> NDArray[np.bool_]:
-    """Whether two clips have the same peaks, sample for sample. A short clip has few, so half of them are enough."""
+    """Whether two clips have the same peaks, sample for sample.
+
+    A short clip may have only one. That is enough unless its pattern is periodic, as other tones then have it too.
+    """
     count, parts = len(stretches), Signature.unpack(np.array([each.traces.signature for each in (*stretches, *others)]))
-    anchors = parts.anchors.reshape(-1, 2, ANCHORS).any(1).sum(1)
-    needed = np.clip(np.minimum(anchors[:count, None], anchors[count:]) / 2, 1, SHARED_ANCHORS)
-    return shared_anchors(parts)[:count, count:] >= needed
+    aperiodic = parts._replace(anchors=parts.anchors * np.tile(~_periodic(parts.anchors), 2))
+    return ((shared_anchors(parts) >= SHARED_ANCHORS) | (shared_anchors(aperiodic) > 0))[:count, count:]
+
+
+def _periodic(anchors: Floats) -> NDArray[np.bool_]:
+    """For anchors [clips, 2 * ANCHORS], whether the bits of each nearly repeat or invert at some lag."""
+    halves = anchors.astype(np.int64)[..., None] >> np.arange(ANCHOR_BITS // 2)[::-1] & 1
+    signs = 2 * np.concatenate(np.split(halves, 2, 1), 2) - 1
+    correlations = [(signs[..., lag:] * signs[..., :-lag]).mean(2) for lag in range(2, ANCHOR_BITS // 3)]
+    return np.abs(correlations).max(0) > PERIODIC_BITS
