@@ -1,9 +1,9 @@
 """Improving a fitted classifier head with a pool of unlabelled clips.
 
 Two clips that are each other's nearest neighbours are usually of one class, so their difference shows a way in which
-a class varies. The head is fitted again with a penalty on such differences, as in the Laplacian regularised least
-squares of Belkin, Niyogi and Sindhwani (2006). With z the directions of the clips in the head's standardised space,
-less a part of the pool's mean, the weights w of each class minimise
+a class varies. The head is fitted again with a penalty on such differences, as in Laplacian regularised least
+squares. With z the directions of the clips in the head's standardised space, less a part of the pool's mean, the
+weights w of each class minimise
 
     sum_labelled (y_i - w z_i)^2 / penalty + |w|^2 + sum_pairs link_ij (w z_i - w z_j)^2 + WHITENING sum_pool (w z_i)^2.
 
