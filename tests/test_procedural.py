@@ -91,7 +91,7 @@ def test_the_encoder_learns_to_pair_takes(device):
 
 
 def test_pretraining_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("fewsound.encoders.procedural.contrastive.ROUND", 2)
+    monkeypatch.setattr("fewsound.encoders.trainer.ROUND", 2)
     monkeypatch.setattr("fewsound.backend.checkpoint.SHORTEST_INTERVAL", 0)
 
     class Interrupted(Checkpoint):

@@ -1,0 +1,1 @@
+"""The word network, which hears the order of speech sounds, whoever speaks them."""

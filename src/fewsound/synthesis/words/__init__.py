@@ -1,0 +1,1 @@
+"""Word-like sounds: random strings of phones, spoken by random voices."""
