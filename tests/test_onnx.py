@@ -16,7 +16,7 @@ from fewsound import audio
 from fewsound.audio.offset import without_offset
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.onnx_detection import Curve
-from fewsound.model.onnx_file import without_offsets
+from fewsound.model.onnx_front import without_offsets
 
 EXAMPLE = ROOT / "examples/listen.py"
 # Runs the example as if fewsound and torch were not installed.

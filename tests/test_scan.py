@@ -62,10 +62,10 @@ class StandIn:
     def __init__(self):
         self.scans = 0
 
-    def stream(self, rate, threshold=None):
+    def stream(self, rate, threshold=None, warn=None):
         return RunDetector(rate, threshold)
 
-    def detect(self, rate, blocks, threshold=None):
+    def detect(self, rate, blocks, threshold=None, warn=None):
         self.scans += 1
         detector = self.stream(rate, threshold)
         for block in blocks:
@@ -279,7 +279,7 @@ def alarm(stand_in):
     anomaly = Anomaly(1, 2, "unknown", 0.99, (Difference(200, 400, 1.25, 1.75, 12.0),))
     stand_in.classes = ["running"]
     stand_in.stream_alarm = SimpleNamespace(label="running", head=SimpleNamespace(threshold=0.95))
-    stand_in.detect = lambda rate, blocks, threshold: [anomaly] * bool(list(blocks))
+    stand_in.detect = lambda rate, blocks, threshold, warn: [anomaly] * bool(list(blocks))
 
 
 def test_an_alarm_says_how_the_sound_differs(alarm, command):

@@ -71,7 +71,7 @@ def test_a_short_excerpt_is_found_in_its_recording_but_a_tone_is_not_in_another(
 class TestPython:
     def test_it_changes_the_classifier_and_not_the_novelty(self, pooled):
         plain = SoundClassifier().fit(SOUNDS, LABELS, unlabelled=[])
-        assert pooled.remarks_ == ["Used 9 unlabelled clips"]
+        assert pooled.remarks_[-1] == "Used 9 unlabelled clips"
         assert np.abs(answers(pooled) - answers(plain)).max() > 1e-3
         assert pooled.predict(SOUNDS).tolist() == LABELS
         assert pooled.score_samples(PROBES).tolist() == plain.score_samples(PROBES).tolist()

@@ -11,6 +11,7 @@ from typing import Any
 from fewsound import audio
 from fewsound.cli.lines import tab_separated
 from fewsound.data.clip import Clip
+from fewsound.data.findings import warning
 from fewsound.data.folders import audio_files, other_files
 from fewsound.data.sounds import Unreadable, analyse_each
 from fewsound.errors import FewsoundError, refuse_all
@@ -44,6 +45,8 @@ def run(
                 problems.append(outcome.message)
                 continue
             clip, given = outcome
+            if given.shortfall:
+                print(warning(f"{clip.id} {given.shortfall}"), file=sys.stderr)
             line = {"path": clip.id} | _fields(given, loaded.classes, threshold)
             reasons = [f"novelty {given.novelty:.4f}"] if len(loaded.classes) == 1 else []
             reasons += ["; ".join(map(str, given.differences))] if "differences" in line else []

@@ -59,6 +59,7 @@ def score_stored_model(
             f"the model was trained on every clip in {data}; test it on new clips, or add --allow-leaks"
         )
     findings = [*ingested.findings, *_overlap_findings(overlap, allow_leaks, heard_scored)]
+    findings += _shortfalls(clips, answers)
     if len(classes) == 1:
         findings += _alarm_rates(clips, answers, classes[0])
         clips = [clip if clip.label in classes else replace(clip, label=UNKNOWN) for clip in clips]
@@ -104,6 +105,12 @@ def _overlap_findings(overlap: Overlap | None, allow_leaks: bool, heard_scored: 
     if clips := overlap.related:
         shared = f"{counted(len(clips), 'clip')} came from the group or recording of a training clip"
         yield warning(f"the error may be too low, because {shared}: {_names(clips)}")
+
+
+def _shortfalls(clips: Sequence[Clip], answers: Mapping[str, Answer]) -> Iterator[Finding]:
+    if narrow := [clip for clip in clips if answers[clip.id].shortfall]:
+        example = f"{narrow[0].name} {answers[narrow[0].id].shortfall}"
+        yield warning(f"some of the model's band is missing from {counted(len(narrow), 'clip')}: {example}")
 
 
 def _other_classes(clips: Sequence[Clip], answers: Mapping[str, Answer]) -> Iterator[Finding]:

@@ -28,6 +28,7 @@ from fewsound.methods.cnn.conditions import condition_of
 from fewsound.methods.forest.network import mfcc_statistics
 from fewsound.methods.forest.settings import FRONT_END
 from fewsound.methods.forest.training import grow_forest
+from fewsound.model import bands
 from fewsound.model.training_input import ingest_with_torch
 from fewsound.model.unlabelled_input import UnlabelledInput
 from fewsound.report.build import Experiment
@@ -64,8 +65,8 @@ def cross_validation(
 ) -> Experiment:
     """The cnn beside the forest, as `run.sh --data` gives them; with unlabelled clips, also without them."""
     limits.require_cnn_clips(len(listed))
-    source, encoder = Source(listed), load_encoder(choice)
     more = UnlabelledInput.of(unlabelled, skip_bad)
+    encoder, on_bands = bands.adapted(load_encoder(choice), source := Source(listed))
     ingested = ingest_with_torch(
         source, lambda _, *sound: (encoder.embed_variants(*sound), forest_input(*sound)), skip_bad
     )
@@ -98,7 +99,7 @@ def cross_validation(
     remarks = [
         class_counts(clips),
         passed_over_in(data),
-        *map(str, [*ingested.findings, *caveats(clips), scope(clips), *findings]),
+        *map(str, [*ingested.findings, *on_bands, *caveats(clips), scope(clips), *findings]),
     ]
     facts = [*filter(None, remarks), f"Folds: {' '.join(folds)}", f"fewsound {__version__}"]
     diagnosis = Diagnosis(main[-1], main[:-1], clips, playable_sounds, baseline[:-1])

@@ -3,10 +3,12 @@
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from fewsound import audio
 from fewsound.cli.event_formats import EventFormatter
+from fewsound.cli.scanning import warn_of
 from fewsound.detection.events import Event
 from fewsound.errors import FewsoundError
 from fewsound.model.encoder_model import EncoderModel
@@ -21,7 +23,7 @@ def listen(
             stream = stack.enter_context(audio.open_stream(audio.file_location(path), raw_rate))
         except FewsoundError as error:
             raise FewsoundError(f"{error}. Raw samples need --rate") if raw_rate is None else error from None
-        detector = model.stream(stream.rate, threshold)
+        detector = model.stream(stream.rate, threshold, partial(warn_of, "the stream"))
 
         def show(events: Iterable[Event]) -> None:
             for event in events:

@@ -1,5 +1,6 @@
 """Running a model's detector over recordings: one at a time, or one on each core."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,10 +11,15 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fewsound import audio
+from fewsound.data.findings import warning
 from fewsound.detection.events import Event
 from fewsound.errors import FewsoundError
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.threads import clip_threads
+
+
+def warn_of(recording: object, shortfall: str) -> None:
+    tqdm.write(str(warning(f"{recording} {shortfall}")), sys.stderr)
 
 
 @dataclass
@@ -40,7 +46,8 @@ class Scan:
         try:
             with audio.open_stream(audio.file_location(self.path)) as stream:
                 self.rate = stream.rate
-                yield from model.detect(stream.rate, self._until_fault(stream.blocks, on_block), threshold)
+                blocks = self._until_fault(stream.blocks, on_block)
+                yield from model.detect(stream.rate, blocks, threshold, partial(warn_of, self.path))
         except FewsoundError as error:
             self.fault = str(error)
 
@@ -63,7 +70,7 @@ class Scan:
 def load_detecting_model(folder: Path, with_training_set: bool = False, encoder: Sequence[str] = ()) -> EncoderModel:
     """Load a model, and refuse one that cannot detect before any recording is opened."""
     model = EncoderModel.load(folder, with_training_set, encoder)
-    model.stream(16000)
+    model.stream(16000, warn=lambda _: None)
     return model
 
 

@@ -10,6 +10,7 @@ from fewsound.data.own import annotated_recordings, passed_over_in
 from fewsound.data.source import Source
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.registry import EncoderChoice, load_encoder
+from fewsound.model import bands
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import fit_model
 from fewsound.model.training_input import read_training_set
@@ -29,9 +30,9 @@ class Fitted(NamedTuple):
     data: ReadData
 
 
-def read_data(data: Path, clips: Sequence[Clip], encoder: JoinedEncoder, skip_bad: bool) -> ReadData:
-    """Read the `clips` that were listed from `data`."""
-    training_set, ingested = read_training_set(encoder, Source(clips), skip_bad, annotated_recordings(data))
+def read_data(data: Path, source: Source, encoder: JoinedEncoder, skip_bad: bool) -> ReadData:
+    """Read the clips that were listed from `data`."""
+    training_set, ingested = read_training_set(encoder, source, skip_bad, annotated_recordings(data))
     findings = [*map(note, filter(None, [passed_over_in(data)])), *ingested.findings]
     return ReadData(training_set, findings, ingested.screening.problems)
 
@@ -39,6 +40,7 @@ def read_data(data: Path, clips: Sequence[Clip], encoder: JoinedEncoder, skip_ba
 def fit_to_data(
     data: Path, clips: Sequence[Clip], choice: EncoderChoice, skip_bad: bool, unlabelled: UnlabelledInput | None = None
 ) -> Fitted:
-    encoder = load_encoder(choice)
-    read = read_data(data, clips, encoder, skip_bad)
+    encoder, on_bands = bands.adapted(load_encoder(choice), source := Source(clips))
+    read = read_data(data, source, encoder, skip_bad)
+    read.findings.extend(on_bands)
     return Fitted(*fit_model(encoder, read.training_set, unlabelled=unlabelled), read)

@@ -14,6 +14,7 @@ from fewsound.evaluation.intervals import Estimate
 from fewsound.evaluation.validation import cross_validate, ridge_trainer
 from fewsound.heads.novelty import UNKNOWN
 from fewsound.methods.cnn.conditions import cnn_condition
+from fewsound.model.bands import what_is_heard
 from fewsound.model.encoder_model import EncoderModel
 
 
@@ -22,7 +23,7 @@ def summarise_training(
 ) -> tuple[list[str], dict[str, Any]]:
     """The lines to print, and the notes to store with the model."""
     clips, label = model.require_training_set().clips, model.classes[0]
-    lines, cer = [class_counts(clips), *map(str, findings)], None
+    lines, cer = [class_counts(clips), *map(str, [what_is_heard(model), *findings])], None
     if model.detector:
         lines += [str(warning(reason)) for reason in undetectable_classes(model.detector, model.classes).values()]
     if model.classifier:

@@ -8,8 +8,9 @@ from fewsound.cli.training_summary import summarise_training
 from fewsound.data.clip import as_label
 from fewsound.data.findings import Finding
 from fewsound.data.own import clips_for_model
+from fewsound.data.source import Source
 from fewsound.errors import FewsoundError, counted
-from fewsound.model import saving
+from fewsound.model import bands, saving
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.training import update_model
 from fewsound.model.unlabelled_input import UnlabelledInput
@@ -37,7 +38,9 @@ def run(
         added, findings, skipped = None, list[Finding](), list[str]()
         if data:
             clips = clips_for_model(data, earlier, str(old.alarm.label) if old.alarm else None)
-            added, findings, skipped = read_data(data, clips, old.encoder, skip_bad)
+            old, on_bands = bands.revisited(old, source := Source(clips))
+            added, findings, skipped = read_data(data, source, old.encoder, skip_bad)
+            findings += on_bands
         new, remarks = update_model(old, added, [*map(as_label, remove)], unlabelled=more)
         lines, notes = summarise_training(new, [*findings, *remarks], seed, allow_leaks)
         saving.write(new, model, notes | {"skipped": skipped + (more.skipped if more else [])})

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.signal import welch
 
 from fewsound import audio
+from fewsound.audio.spectrum import bandwidth
 from fewsound.data.clip import Clip, grouped
 from fewsound.data.findings import Finding, warning
 
 CLIPPED_RUN, CLIPPED_SHARE = 3, 1e-3
-CLIFF_DB, CLIFF_BINS = 25, 12  # a cut-off is a drop of this many dB within this many FFT bins
 BANDWIDTHS_APART = 1.15
 
 
@@ -29,19 +28,7 @@ def measure_quality(samples: audio.Samples, rate: float) -> Quality:
     flat = np.convolve(size >= 0.999 * peak, np.ones(CLIPPED_RUN), "same") >= CLIPPED_RUN if len(size) else size
     flat = flat & (np.diff(size, prepend=0) == 0) if peak < 0.99 else flat
     clipped = max(flat.mean(), (size > 1).mean()) if peak else 0
-    return Quality(round(rate), _bandwidth(samples, round(rate)), float(clipped))
-
-
-def _bandwidth(samples: audio.Samples, rate: int) -> float:
-    """The cut-off frequency of a steep low-pass filter, as left by a codec or resampling; else half the rate."""
-    if len(samples) < 1024:
-        return rate / 2
-    hertz, power = welch(samples[: 30 * rate], rate, "blackmanharris", 512, 0)
-    levels = 10 * np.log10(power + 1e-30)
-    above = np.maximum.accumulate(levels[::-1])[::-1]
-    cliffs = np.flatnonzero((above[:-CLIFF_BINS] - above[CLIFF_BINS:] > CLIFF_DB) & (hertz[:-CLIFF_BINS] > 3000))
-    plateaus = [at for at in cliffs if np.median(levels[at - CLIFF_BINS : at]) > above[at + CLIFF_BINS] + CLIFF_DB]
-    return float(hertz[plateaus[-1]]) if plateaus else rate / 2
+    return Quality(round(rate), bandwidth(samples, rate), float(clipped))
 
 
 def quality_warnings(clips: Sequence[Clip], qualities: Mapping[str, Quality], silent: Set[str]) -> Iterator[Finding]:

@@ -39,6 +39,10 @@ class Source:
     ) -> Iterator[tuple[Clip, Result] | Unreadable]:
         return analyse_each(clips, analyse, pool)
 
+    def rate_of(self, clip: Clip) -> float:
+        """The sample rate of a clip that `measure` returned."""
+        return self.cache[clip.audio][3]
+
     def explain(self, problem: Unreadable) -> str:
         return problem.message
 
@@ -80,6 +84,9 @@ class SoundList(Source):
     ) -> Iterator[tuple[Clip, Result] | Unreadable]:
         yield from analyse_each((clip for clip in clips if clip.id not in self.arrays), analyse, pool)
         yield from pool.results(partial(self._analyse_array, clip, analyse) for clip in clips if clip.id in self.arrays)
+
+    def rate_of(self, clip: Clip) -> float:
+        return float(self.arrays[clip.id][1]) if clip.id in self.arrays else super().rate_of(clip)
 
     def explain(self, problem: Unreadable) -> str:
         return f"sound {problem.clip_id}: {problem.message}"

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fewsound import audio
-from fewsound.detection.differences import Difference, find_differences
+from fewsound.detection.differences import MOST, Difference, find_differences
 from fewsound.detection.events import Continuation, Event
 from fewsound.detection.normal import HOPS, NormalProfile
 from fewsound.detection.stream_input import StreamInput, checked_threshold
@@ -52,6 +52,7 @@ class _Window(NamedTuple):
     log_odds: float
     start: int  # in samples
     samples: audio.Samples
+    higher: Tensor  # the embedding's values beyond the primary encoder's
 
 
 class _Scorer:
@@ -65,13 +66,18 @@ class _Scorer:
         self.limit = float(torch.tensor(threshold, dtype=torch.float64).logit())
         self.hop = profile.hop_samples(rate)
         self.length = HOPS * self.hop
+        self.size = sum(block.size for block in encoder.blocks if not block.part)
 
     def score(self, samples: audio.Samples, start: int) -> _Window:
-        return _Window(float(self.head.log_odds(self.encoder.embed(samples, self.rate)[None])), start, samples)
+        embedding = self.encoder.embed(samples, self.rate)
+        log_odds = float(self.profile.log_odds(self.head, embedding[None], self.size))
+        return _Window(log_odds, start, samples, embedding.values[self.size :])
 
     def explain(self, window: _Window) -> tuple[Difference, ...]:
-        normal = self.profile.level_mean, self.profile.level_spread
-        return find_differences(window.samples, self.rate, *normal, self.head.uses_level, window.start / self.rate)
+        normal, limits = (self.profile.level_mean, self.profile.level_spread), self.profile.high_band
+        start, end = window.start / self.rate, (window.start + len(window.samples)) / self.rate
+        found = find_differences(window.samples, self.rate, *normal, self.head.uses_level, start, self.encoder.view)
+        return (*(limits.differences(window.higher, start, end) if limits else ()), *found)[:MOST]
 
 
 def judge_clip(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import soxr
 import torch
 from torch import Tensor
 
@@ -13,11 +12,11 @@ from fewsound.detection.confidence import Values
 from fewsound.detection.envelopes import Span
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, background_power, block_means, frame_overhang
+from fewsound.encoders.view import PLAIN, View, ViewStream
 
 HOP, MARGIN = 112, 16  # the frames of a chunk, and those on each side of it that the encoder also sees
 BACKGROUND_BLOCKS = 50  # the background is estimated from the last 8 s
 BATCH = 16  # chunks that go through the encoder together, if they are there
-NO_SAMPLES = np.empty(0, np.float32)
 
 
 class RawChunk(NamedTuple):
@@ -55,12 +54,12 @@ def span_means(values: Values, spans: Sequence[Span]) -> Values:
 
 
 class Chunker:
-    """Resamples a stream, and yields its chunks in batches. Beyond its ends, a stream continues as its background."""
+    """Yields the chunks of a stream, as heard through a view, in batches. Beyond its ends is its background."""
 
-    def __init__(self, encoder: ProceduralEncoder, rate: float) -> None:
+    def __init__(self, encoder: ProceduralEncoder, rate: float, view: View = PLAIN) -> None:
         self._mel, self._shift, self._overhang = encoder.mel, encoder.mel.options.shift, frame_overhang(encoder)
-        self._resampler = soxr.ResampleStream(rate, encoder.rate, 1) if rate != encoder.rate else None
-        self._step = int(BATCH * HOP * encoder.frame_seconds * rate)
+        self._heard = ViewStream(view, rate, encoder.rate)
+        self._step = int(BATCH * HOP * encoder.frame_seconds / view.slowdown * rate)
         self._held: list[Samples] = []  # from the first sample of the next chunk's first frame
         self._count = self._received = self._position = 0  # samples held, samples so far, and frames in chunks so far
         self._blocks = torch.empty(0, encoder.mel.options.columns)
@@ -73,15 +72,13 @@ class Chunker:
 
     def push(self, samples: Samples) -> Iterator[list[RawChunk]]:
         for start in range(0, len(samples), self._step):
-            part = samples[start : start + self._step]
-            self._hold(self._resampler.resample_chunk(np.ascontiguousarray(part)) if self._resampler else part.copy())
+            self._hold(self._heard.push(samples[start : start + self._step]))
             if chunks := self._cut(ended=False):
                 yield chunks
 
     def finish(self, beyond: int) -> Iterator[list[RawChunk]]:
         """The last chunks, which reach at least `beyond` frames past the end of the sound."""
-        if self._resampler:
-            self._hold(self._resampler.resample_chunk(NO_SAMPLES, last=True))
+        self._hold(self._heard.finish())
         if self._received:
             frames = -(-(self.frames + beyond - self._position) // HOP) * HOP + 2 * MARGIN
             missing = frames * self._shift + 2 * self._overhang - self._count

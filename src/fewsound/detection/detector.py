@@ -60,7 +60,9 @@ class Detector:
         else:
             raise FewsoundError("this model has nothing to detect events with: train it again")
         self._classes, self._scorer = classes, scorer
-        self._chunker, self._frame_seconds = Chunker(encoder.primary, rate), encoder.primary.frame_seconds
+        self._chunker = Chunker(encoder.primary, rate, encoder.view)
+        self._frame_seconds = encoder.primary.frame_seconds / encoder.view.slowdown
+        self._decimals = 3 if encoder.view.slowdown < 2 else 4
         self._events = EventTracker(scorer, scorer.events) if scorer.events else None
         self._states = StateTracker(scorer, scorer.states) if scorer.states else None
         self._frames = 0  # in the chunks so far
@@ -102,7 +104,7 @@ class Detector:
         seconds = self._input.samples / self._input.rate
         for first, last, column, confidence in found:
             assert profiles
-            start, end = (round(min(frame * self._frame_seconds, seconds), 3) for frame in (first, last))
+            start, end = (round(min(frame * self._frame_seconds, seconds), self._decimals) for frame in (first, last))
             event = Event(start, end, self._classes[int(profiles.numbers[column])], round(confidence, 4))
             if start < end and event.confidence >= self.threshold and not is_background(event.label):
                 yield event

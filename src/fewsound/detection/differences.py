@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fewsound import audio
+from fewsound.encoders.view import PLAIN, View
 from fewsound.features.filterbank import filterbank
 from fewsound.features.options import FbankOptions
 
@@ -51,9 +52,9 @@ class Difference:
         return f"{self.low_hz:.0f}-{self.high_hz:.0f} Hz is {change} from {self.start:.2f} to {self.end:.2f} s"
 
 
-def band_levels(samples: audio.Samples, rate: float) -> Tensor:
-    """A smoothed spectrogram [frames, BANDS] in dB."""
-    sound = audio.resample(samples, rate, FBANK.sample_frequency)
+def band_levels(samples: audio.Samples, rate: float, view: View = PLAIN) -> Tensor:
+    """A smoothed spectrogram [frames, BANDS] in dB, of the sound as the view gives it."""
+    sound = view.apply(samples, rate)
     power = filterbank(FBANK)(torch.from_numpy(np.pad(sound, (0, max(0, FBANK.length - len(sound))))))
     smooth = torch.nn.functional.avg_pool1d(power.T, SMOOTHING, 1, SMOOTHING // 2, count_include_pad=False).T
     return 10 * (smooth + smooth.max() * 10 ** (-RANGE_DB / 10) + 1e-3).log10()
@@ -72,7 +73,13 @@ def normal_levels(summaries: Tensor, uses_level: bool) -> tuple[Tensor, Tensor]:
 
 
 def find_differences(
-    samples: audio.Samples, rate: float, mean: Tensor, spread: Tensor, uses_level: bool, offset: float = 0.0
+    samples: audio.Samples,
+    rate: float,
+    mean: Tensor,
+    spread: Tensor,
+    uses_level: bool,
+    offset: float = 0.0,
+    view: View = PLAIN,
 ) -> tuple[Difference, ...]:
     """The clearest differences from `normal_levels`, the clearest first. `offset` is the time of the first sample.
 
@@ -80,25 +87,26 @@ def find_differences(
     """
     first = int((samples != 0).argmax()) if len(samples) else 0
     sound, offset = audio.trimmed(samples), offset + first / rate
-    levels, seconds = band_levels(sound, rate), len(sound) / rate
+    levels, seconds = band_levels(sound, rate, view), len(sound) / rate
     if not uses_level:
         levels = levels - _gain(summarise_levels(levels), mean)
     changes = summarise_levels(levels) - mean
     found: list[tuple[float, Difference]] = []
     for sign, extreme in ((1, HIGHEST), (-1, LOWEST)):
         deviations = (sign * changes / spread)[[MEAN, extreme]]
-        for low, high in _runs(deviations.amax(0) > FAINT):
+        for low, high in runs_of(deviations.amax(0) > FAINT):
             lasting, brief = deviations[:, low:high].mean(1).tolist()
             excess = sign * (levels[:, low:high] - mean[extreme, low:high]).mean(1)
             beyond = (excess >= excess.max() / 2).nonzero()[:, 0]
             start, end = 0.0, seconds
             if brief > lasting and len(beyond):
-                start = float(beyond[0]) * FRAME_SECONDS
-                end = min(seconds, float(beyond[-1] * FBANK.shift + FBANK.length) / FBANK.sample_frequency)
+                start = float(beyond[0]) * FRAME_SECONDS / view.slowdown
+                last = float(beyond[-1] * FBANK.shift + FBANK.length) / FBANK.sample_frequency
+                end = min(seconds, last / view.slowdown)
             decibels = changes[extreme if brief > lasting else MEAN, low:high]
             change = round(sign * float((sign * decibels).max()), 1)
             start, end = round(offset + start, 3), round(offset + end, 3)
-            difference = Difference(_edge_hz(low), _edge_hz(high), start, end, change)
+            difference = Difference(view.true_hz(_edge_hz(low)), view.true_hz(_edge_hz(high)), start, end, change)
             found.append((float(deviations[:, low:high].max()), difference))
     found.sort(key=lambda item: -item[0])
     return tuple(difference for rank, (size, difference) in enumerate(found[:MOST]) if size > CLEAR or not rank)
@@ -109,7 +117,7 @@ def _gain(summaries: Tensor, mean: Tensor) -> Tensor:
     return (summaries[..., MEAN, :] - mean[MEAN]).median(-1).values
 
 
-def _runs(marks: Tensor) -> list[list[int]]:
+def runs_of(marks: Tensor) -> list[list[int]]:
     """The first index of each run of True, and the index after its last."""
     return np.flatnonzero(np.diff(marks.numpy(), prepend=False, append=False)).reshape(-1, 2).tolist()
 

@@ -19,6 +19,7 @@ from fewsound.audio.offset import without_offset
 from fewsound.detection.envelopes import Power, Span, prominence_db, runs, smoothed
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.frames import SILENCE, mel_power
+from fewsound.encoders.view import PLAIN, View
 
 CONTEXT_SECONDS = 1.0  # of an annotated recording on each side of an event, from which the noise floor is estimated
 LONGEST_EVENT = 350  # frames; a longer sound is a lasting state
@@ -74,7 +75,11 @@ class Excerpt:
 
 
 def make_example(
-    encoder: ProceduralEncoder, samples: audio.Samples, rate: float, span: tuple[float, float] | None = None
+    encoder: ProceduralEncoder,
+    samples: audio.Samples,
+    rate: float,
+    span: tuple[float, float] | None = None,
+    view: View = PLAIN,
 ) -> Tensor:
     """Everything that `fit_detector` needs of one clip, as a tensor of at most 160 kB that depends on that clip alone.
 
@@ -82,7 +87,7 @@ def make_example(
     annotated event, `span` gives its start and end in seconds, and `samples` include CONTEXT_SECONDS on each side.
     """
     samples = without_offset(audio.trimmed(samples) if span is None else samples)
-    sound = audio.resample(samples, rate, encoder.rate)
+    sound = audio.resample(samples, rate, encoder.rate) if view == PLAIN else view.apply(samples, rate)
     sound = np.pad(sound, (0, max(0, FADE - len(sound))))
     distances = np.minimum(np.arange(len(sound)), np.arange(len(sound))[::-1]) + 1
     faded = (sound * np.minimum(distances / FADE, 1)).astype(np.float32)
@@ -91,8 +96,8 @@ def make_example(
     smooth = smoothed(power) + SILENCE
     floor = FLOOR_BIAS * np.quantile(smooth[:: 1 + len(smooth) // 500], FLOOR_QUANTILE, axis=0).astype(np.float32)
     if span is not None:
-        first = min(max(0, round(span[0] / encoder.frame_seconds)), len(power) - 1)
-        last = min(max(first + 1, round(span[1] / encoder.frame_seconds)), len(power))
+        first = min(max(0, round(span[0] * view.slowdown / encoder.frame_seconds)), len(power) - 1)
+        last = min(max(first + 1, round(span[1] * view.slowdown / encoder.frame_seconds)), len(power))
         if last - first > LONGEST_EVENT:
             return _packed(_windows(power, first, last))
         known = len(power) - (last - first) >= FLOOR_SHARE * len(power)

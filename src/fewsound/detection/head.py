@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 from fewsound.detection.segments import SegmentHead
@@ -34,15 +35,20 @@ class ClassGroup:
 
 @dataclass(frozen=True)
 class DetectorHead:
-    """What `fit_detector` learns. `frames` and `events` are None if no class is short, and `states` if none lasts."""
+    """What `fit_detector` learns. `frames` and `events` are None if no class is short, and `states` if none lasts.
+
+    If `merged`, all classes but the background were learnt as one, and the clip classifier must name the events.
+    """
 
     frames: FrameHead | None
     events: ClassGroup | None
     states: ClassGroup | None
+    merged: bool = False
 
     def state_dict(self) -> dict[str, Tensor]:
         """The tensors to store, from which `from_state` makes the same head."""
         parts = {"frames": self.frames.state_dict()} if self.frames else {}
+        parts |= {"classes": {"merged": torch.ones(())}} if self.merged else {}
         for name, group in (("events", self.events), ("states", self.states)):
             if group:
                 parts[name] = group.profiles._asdict() | group.segments._asdict()
@@ -70,4 +76,4 @@ class DetectorHead:
                 frames.load_state_dict(part("frames."))
         except (KeyError, IndexError, RuntimeError):
             raise FewsoundError("the model's detector is incomplete: train the model again") from None
-        return cls(frames, events, states)
+        return cls(frames, events, states, "classes.merged" in tensors)

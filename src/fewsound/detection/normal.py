@@ -6,7 +6,8 @@ besides its embedding, so a model that stores both can be fitted again without t
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -19,8 +20,11 @@ from fewsound.backend.weights import restored
 from fewsound.data.clip import Clip
 from fewsound.data.splits import merge_related_groups
 from fewsound.detection.differences import BANDS, band_levels, normal_levels, summarise_levels
+from fewsound.detection.high_band_limits import HighBandLimits
 from fewsound.encoders.base import Encoder
 from fewsound.encoders.embedding import Block, Embedding, Statistics
+from fewsound.encoders.high_band import HighBand
+from fewsound.encoders.view import PLAIN, View
 from fewsound.errors import FewsoundError, counted
 from fewsound.heads.novelty import NoveltyHead
 from fewsound.heads.novelty_one_class import FEWEST, FEWEST_TO_SCREEN, fit_one_class
@@ -45,15 +49,19 @@ class ClipSummary(NamedTuple):
 
 
 class NormalProfile(nn.Module):
-    """The usual length of the normal examples, and the mean and spread of their band levels."""
+    """The usual length of the normal examples, and the mean and spread of their band levels.
+
+    With `high_band` limits, embeddings have the values of a `HighBand` after those that the novelty head reads.
+    """
 
     window_seconds: Tensor
     continuous: Tensor
     level_mean: Tensor
     level_spread: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, high_bands: int = 0) -> None:
         super().__init__()
+        self.high_band = HighBandLimits(high_bands) if high_bands else None
         shapes = {"window_seconds": [], "continuous": [], "level_mean": [3, BANDS], "level_spread": [3, BANDS]}
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
@@ -61,7 +69,12 @@ class NormalProfile(nn.Module):
     @classmethod
     def from_state(cls, tensors: Mapping[str, Tensor], origin: Path = Path("the profile of normal sound")) -> Self:
         """The profile whose `state_dict` this is. `origin` names the file in the error for tensors that do not fit."""
-        return restored(cls, tensors, origin)
+        return restored(partial(cls, len(tensors.get("high_band.limits", ()))), tensors, origin)
+
+    def log_odds(self, head: NoveltyHead, embeddings: Embedding, size: int) -> Tensor:
+        """How abnormal clips are. `head` reads the first `size` values."""
+        log_odds = head.log_odds(replace(embeddings, values=embeddings.values[..., :size]))
+        return self.high_band(log_odds, head.threshold, embeddings.values[..., size:]) if self.high_band else log_odds
 
     def hop_samples(self, rate: float) -> int:
         """The step between the windows in which long sound is scored. A window is HOPS steps long."""
@@ -150,16 +163,24 @@ def summarise_clip(encoder: Encoder, samples: audio.Samples, rate: float, window
     seconds, length = len(sound) / rate, round(WINDOW_SECONDS * rate)
     count = min(MOST_WINDOWS, len(sound) // length) if windows and seconds >= CUT_SECONDS else 0
     pieces = [sound[start : start + length] for start in np.linspace(0, len(sound) - length, count).astype(int)]
-    bands = torch.stack([summarise_levels(band_levels(piece, rate)) for piece in (sound, *pieces)])
+    bands = torch.stack([summarise_levels(band_levels(piece, rate, encoder.view)) for piece in (sound, *pieces)])
     packed = [encoder.embed(piece, rate).packed() for piece in pieces]
     empty = torch.empty(0, encoder.size + len(Statistics._fields))
     return ClipSummary(torch.tensor(seconds), bands, torch.stack(packed) if packed else empty)
 
 
 def fit_normal(
-    embeddings: Embedding, summaries: Sequence[ClipSummary], clips: Sequence[Clip], blocks: Sequence[Block]
+    embeddings: Embedding,
+    summaries: Sequence[ClipSummary],
+    clips: Sequence[Clip],
+    blocks: Sequence[Block],
+    view: View = PLAIN,
+    high_band: HighBand | None = None,
 ) -> NormalFit:
-    """Fit on clips of normal sound, given their own embeddings [clips] and summaries. Their order changes nothing."""
+    """Fit on clips of normal sound, given their own embeddings [clips] and summaries. Their order changes nothing.
+
+    The embeddings have the primary encoder's `blocks`, as heard through `view`, and then the values of `high_band`.
+    """
     distinct = {clips[n].digest: n for n in sorted(range(len(clips)), key=lambda n: (clips[n].digest, clips[n].id))}
     few = len(distinct) < FEWEST_TO_SCREEN
     examples = [item for n in distinct.values() for item in _examples(clips[n], embeddings[n], summaries[n], few)]
@@ -173,6 +194,8 @@ def fit_normal(
         )
     examples = [examples[n] for n in np.linspace(0, len(examples) - 1, min(len(examples), MOST_EXAMPLES)).astype(int)]
     units, stacked = _units(examples, clips), Embedding.stack([example.embedding for example in examples])
+    size = sum(block.size for block in blocks)
+    stacked, higher = replace(stacked, values=stacked.values[:, :size]), stacked.values[:, size:]
     folds = units % min(MOST_FOLDS, MOST_HELD_OUT_WORK // len(units))
     head, held_out, odd = fit_one_class(stacked, folds, blocks)
     if len({examples[n].clip for n in odd.nonzero()[:, 0].tolist()}) > max(1, len(distinct) / 2):
@@ -182,8 +205,10 @@ def fit_normal(
     profile, seconds = NormalProfile(), torch.tensor([example.seconds for example in examples])[~odd]
     profile.window_seconds, spans = seconds.median(), stacked.statistics.span_seconds[~odd]
     windowed = torch.tensor([example.start is not None for example in examples])[~odd].float().mean() > 0.5
-    filled = (spans.median() >= CONTINUOUS_SECONDS) & ((spans / seconds).median() >= CONTINUOUS_SHARE)
+    filled = (spans.median() >= CONTINUOUS_SECONDS) & ((spans / view.slowdown / seconds).median() >= CONTINUOUS_SHARE)
     profile.continuous = (windowed | filled).float()
+    if high_band and profile.is_continuous:
+        profile.high_band = HighBandLimits.fit(higher[~odd], high_band.edges_hz)
     bands = torch.stack([example.bands.float() for example in examples])[~odd]
     profile.level_mean, profile.level_spread = normal_levels(bands, head.uses_level)
     false_alarms = _false_alarms(held_out > head.threshold, len(units.unique()))

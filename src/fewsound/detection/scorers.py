@@ -1,6 +1,7 @@
 """The two sources of evidence for a detector: a fitted detector head or, without one, the clip classifier."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -141,6 +142,9 @@ class ClassifierScorer:
 
     def __init__(self, encoder: JoinedEncoder, classifier: ClassifierHead) -> None:
         self.encoder, self.classifier = JoinedEncoder(scanning_encoder(encoder.primary), *encoder.parts[1:]), classifier
+        # Chunks hold the sound as the primary view gives it. Parts that need more of it get average values.
+        self.deaf = [number for number in range(len(encoder.parts)) if encoder.band(number) != encoder.band(0)]
+        self.heard = torch.cat([torch.full((part.size,), n not in self.deaf) for n, part in enumerate(encoder.parts)])
         usual = classifier.usual
         frames = (usual.span_seconds / encoder.primary.frame_seconds).clamp_min(3)
         steady = usual.loud_seconds > 0.9 * usual.span_seconds
@@ -169,7 +173,8 @@ class ClassifierScorer:
     def _odds(self, chunk: Chunk, span: Span, profiles: Profiles | None, boundary: float) -> Values:
         assert profiles
         shift = self.encoder.primary.mel.options.shift
-        embedding = self.encoder.embed(chunk.samples[span[0] * shift : span[1] * shift], self.encoder.rate)[None]
+        embedding = self.encoder.embed(chunk.samples[span[0] * shift : span[1] * shift], self.encoder.rate, self.deaf)
+        embedding = replace(embedding, values=embedding.values.where(self.heard, self.classifier.centre))[None]
         known = self.SLOPE * (float(self.classifier.in_distribution_score(embedding)) - boundary)
         return (max(known, -30) + self.classifier(embedding)[0].log_softmax(0).numpy())[profiles.numbers.numpy()]
 

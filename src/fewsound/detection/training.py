@@ -29,12 +29,17 @@ def fit_detector(
     labels: Sequence[int | None],
     groups: Sequence[str],
     classes: Sequence[Any],
+    merged: bool = False,
 ) -> DetectorHead:
     """Fit a detector on examples from `make_example`. Their order and the names of their groups have no effect.
 
     `labels` are indices into `classes`, or None for an unmarked stretch of an annotated recording. Examples of one
     group are held out together. Each class is a short event or a lasting state, as most of its examples are.
+    If `merged`, every class but the background is learnt as the first of them.
     """
+    if merged:
+        sounds = [number for number, label in enumerate(classes) if not is_background(label)]
+        labels = [sounds[0] if label in sounds else label for label in labels]
     members: dict[int | None, list[tuple[list[Excerpt], str]]] = {}
     for index in usable_examples(examples, labels):
         excerpts = [excerpt for excerpt in excerpts_of(examples[index]) if excerpt.level > 2 * SILENCE]
@@ -60,7 +65,7 @@ def fit_detector(
     if lasting:
         others = [source for sources in short.values() for source in sources]
         states = fit_states(encoder, Mixer(encoder.mel.options, backgrounds, floors), lasting, others, unmarked)
-    return DetectorHead(frames, events, states)
+    return DetectorHead(frames, events, states, merged)
 
 
 def undetectable_classes(head: DetectorHead, classes: Sequence[Any]) -> dict[Any, str]:
@@ -72,7 +77,7 @@ def undetectable_classes(head: DetectorHead, classes: Sequence[Any]) -> dict[Any
     }
     failed = {}
     for number, label in enumerate(classes):
-        if number not in recalls and not is_background(label):
+        if number not in recalls and not (is_background(label) or head.merged):
             failed[label] = f"'{label}' cannot be detected: its examples hold no sound"
         elif 0 <= recalls.get(number, 1) < LEAST_RECALL:
             failed[label] = (

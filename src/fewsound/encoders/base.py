@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fewsound import audio
 from fewsound.encoders.embedding import Block, Embedding
 from fewsound.encoders.variants import WEIGHTS, variants_of
+from fewsound.encoders.view import PLAIN
 
 
 class FrameFeatures(NamedTuple):
@@ -35,6 +36,7 @@ class Encoder(nn.Module):
     kind: ClassVar[str]  # in model.json
     augmented: ClassVar[bool] = True  # False to embed a training clip once, and not also its augmented copies
     prior = Prior(1, 1)
+    view = PLAIN  # through which `embed` hears; see `Viewed`
     name: str  # in messages and tables
     rate: int
     blocks: Sequence[Block]

@@ -10,6 +10,7 @@ from torch import Tensor
 from fewsound.backend.weights import load_weights
 from fewsound.encoders.base import Encoder, Prior
 from fewsound.encoders.function import FunctionEncoder, same_function
+from fewsound.encoders.high_band import HighBand
 from fewsound.encoders.huggingface.checkpoint import Checkpoint
 from fewsound.encoders.huggingface.encoder import HuggingFaceEncoder
 from fewsound.encoders.joined import JoinedEncoder
@@ -22,7 +23,7 @@ OneChoice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 EncoderChoice: TypeAlias = OneChoice | Sequence[OneChoice] | None
 
 # Of the parts that may follow the primary encoder, and are rebuilt from what a model stores.
-KINDS: dict[str, type[Encoder]] = {HuggingFaceEncoder.kind: HuggingFaceEncoder}
+KINDS: dict[str, type[Encoder]] = {HighBand.kind: HighBand, HuggingFaceEncoder.kind: HuggingFaceEncoder}
 OUTSIDE_KINDS = (HuggingFaceEncoder.kind, FunctionEncoder.kind)
 
 

@@ -21,12 +21,14 @@ class Answer:
         known: False if the novelty is above the threshold.
         novelty: From 0 to 1, how unlike every class the clip is; None if the model cannot tell.
         differences: For an alarm, the bands and times in which an unknown clip differs from normal.
+        shortfall: What to tell the user if the clip lacks some of the band that the model hears.
     """
 
     probabilities: Tensor
     known: bool = True
     novelty: float | None = None
     differences: Sequence[Difference] = ()
+    shortfall: str = ""
 
 
 class Model:

@@ -1,6 +1,7 @@
 """The default model, which model.json and the recipes call `cnn`: an encoder with heads on its output."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,11 +10,14 @@ from typing import Any, NamedTuple, Self
 import torch
 
 from fewsound import audio
+from fewsound.audio.spectrum import shortfall
 from fewsound.backend.weights import restored, tensor_bytes
 from fewsound.detection.anomalies import AnomalyDetector, judge_clip
+from fewsound.detection.band_check import BandCheck
 from fewsound.detection.detector import Detector, Listener, detect_blocks
 from fewsound.detection.events import Event
 from fewsound.detection.head import DetectorHead
+from fewsound.detection.naming import NamingDetector
 from fewsound.detection.normal import NormalProfile
 from fewsound.detection.stream_input import checked_threshold
 from fewsound.detection.training import fit_detector
@@ -34,6 +38,13 @@ KIND = "cnn"
 OTHER_KIND = "this needs a cnn, as `fewsound train` makes; {} is of kind {}"
 NOVELTY, DETECTOR = "novelty.safetensors", "detector.safetensors"
 ALARM, NORMAL = "alarm.safetensors", "normal.safetensors"
+UNHEARD_SHARE = 0.6  # of the differences between the classes; see `EncoderModel._differ_beyond_primary`
+
+Warn = Callable[[str], None]
+
+
+def warn_of_recording(message: str) -> None:
+    warnings.warn(f"the recording {message}", stacklevel=2)
 
 
 class Alarm(NamedTuple):
@@ -71,6 +82,39 @@ class EncoderModel(Model):
         return self.encoder.primary
 
     @cached_property
+    def unused_parts(self) -> frozenset[int]:
+        """The numbers of the parts after the primary one to which the classifier gives no weight."""
+        sizes = [part.size for part in self.encoder.parts]
+        scales = (self.classifier.scale if self.classifier else torch.zeros(sum(sizes))).split(sizes)
+        return frozenset(number for number, scale in enumerate(scales) if number and not scale.any())
+
+    @cached_property
+    def used_parts(self) -> list[int]:
+        """The numbers of the parts that any head reads."""
+        watched = self.encoder.high_band if self.alarm and self.alarm.profile.high_band else None
+        return [n for n, part in enumerate(self.encoder.parts) if n not in self.unused_parts or part is watched]
+
+    @cached_property
+    def band(self) -> tuple[float, float]:
+        """The lowest and the highest frequency that the answers depend on."""
+        lows, highs = zip(*map(self.encoder.band, self.used_parts), strict=True)
+        return min(lows), max(highs)
+
+    @cached_property
+    def _alarm_encoder(self) -> JoinedEncoder:
+        return self.encoder.for_alarm()
+
+    def _differ_beyond_primary(self) -> bool:
+        """Whether the classifier tells the classes apart mainly in bands that the primary encoder does not hear."""
+        if not self.classifier:
+            return False
+        (low, high), sizes = self.encoder.band(0), [part.size for part in self.encoder.parts]
+        spreads = self.classifier.standardised(self.classifier.means[0].float()).var(0)
+        bands = map(self.encoder.band, range(len(sizes)))
+        unheard = torch.tensor([bottom >= high or top <= low for bottom, top in bands])
+        return bool(spreads[unheard.repeat_interleave(torch.tensor(sizes))].sum() > UNHEARD_SHARE * spreads.sum())
+
+    @cached_property
     def detector(self) -> DetectorHead | None:
         """The detector head. It is fitted when first needed, so a program that only classifies does not wait for it."""
         if self.stored_detector or self.stream_alarm or not (training_set := self.training_set):
@@ -78,7 +122,8 @@ class EncoderModel(Model):
         numbers = {str(label): number for number, label in enumerate(self.classes)}
         clips = training_set.example_clips()
         examples, labels = [training_set.examples[c.digest] for c in clips], [numbers.get(c.label) for c in clips]
-        return fit_detector(self.primary, examples, labels, [clip.group for clip in clips], self.classes)
+        groups = [clip.group for clip in clips]
+        return fit_detector(self.primary, examples, labels, groups, self.classes, self._differ_beyond_primary())
 
     @property
     def stream_alarm(self) -> Alarm | None:
@@ -97,20 +142,24 @@ class EncoderModel(Model):
 
     def answer(self, samples: audio.Samples, rate: float, threshold: float | None = None) -> Answer:
         """`threshold` replaces the model's own. A clip that seems normal, but that the alarm refuses, is unknown."""
-        threshold, alarm = self.novelty_threshold(threshold), self.alarm
+        answer = self._judge(samples, rate, self.novelty_threshold(threshold))
+        return replace(answer, shortfall=shortfall(samples, rate, self.band)) if self.encoder.bandwidth else answer
+
+    def _judge(self, samples: audio.Samples, rate: float, threshold: float) -> Answer:
+        alarm = self.alarm
         if alarm and not self.classifier:
-            novelty, differences = judge_clip(self.primary, alarm.head, alarm.profile, samples, rate, threshold)
+            novelty, differences = judge_clip(self._alarm_encoder, alarm.head, alarm.profile, samples, rate, threshold)
             return Answer(torch.ones(1).double(), novelty <= threshold, novelty, differences)
         answer = self._classify(samples, rate, threshold)
         if alarm and self._likeliest(answer) == alarm.label:
-            novelty, differences = judge_clip(self.primary, alarm.head, alarm.profile, samples, rate)
+            novelty, differences = judge_clip(self._alarm_encoder, alarm.head, alarm.profile, samples, rate)
             return replace(
                 answer, known=answer.known and novelty <= alarm.head.threshold.item(), differences=differences
             )
         return answer
 
     def _classify(self, samples: audio.Samples, rate: float, threshold: float) -> Answer:
-        embedding = self.encoder.embed(samples, rate)[None]
+        embedding = self.encoder.embed(samples, rate, self.unused_parts)[None]
         if self.novelty:
             novelty = float(self.novelty.log_odds(self.encoder.of_primary(embedding)).double().sigmoid())
         elif self.classifier:
@@ -123,11 +172,24 @@ class EncoderModel(Model):
     def _likeliest(self, answer: Answer) -> Any:
         return self.classes[int(answer.probabilities.argmax())]
 
-    def stream(self, rate: float, threshold: float | None = None) -> Listener:
-        """A detector for one stream of sound: of events or, for an alarm, of abnormal stretches."""
-        if not (alarm := self.stream_alarm):
-            return Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
+    def stream(self, rate: float, threshold: float | None = None, warn: Warn = warn_of_recording) -> Listener:
+        """A detector for one stream of sound: of events or, for an alarm, of abnormal stretches.
 
+        `warn` is told if the stream lacks some of the model's band.
+        """
+        alarm = self.stream_alarm
+        listener = self._anomaly_detector(alarm, rate, threshold) if alarm else self._event_detector(rate, threshold)
+        return BandCheck(listener, rate, self.band, warn) if self.encoder.bandwidth else listener
+
+    def _event_detector(self, rate: float, threshold: float | None) -> Listener:
+        def name(samples: audio.Samples) -> tuple[Any, float]:
+            answer = self._classify(samples, rate, self.novelty_threshold())
+            return self._likeliest(answer), float(answer.probabilities.max())
+
+        detector = Detector(self.encoder, self.classifier, self.detector, self.classes, rate, threshold)
+        return NamingDetector(detector, rate, name) if self.detector and self.detector.merged else detector
+
+    def _anomaly_detector(self, alarm: Alarm, rate: float, threshold: float | None) -> Listener:
         def fault(samples: audio.Samples) -> Any:
             if not self.classifier:
                 return UNKNOWN
@@ -135,11 +197,17 @@ class EncoderModel(Model):
             label = self._likeliest(answer)
             return label if answer.known and label != alarm.label else UNKNOWN
 
-        return AnomalyDetector(self.primary, alarm.head, alarm.profile, rate, threshold, fault)
+        return AnomalyDetector(self._alarm_encoder, alarm.head, alarm.profile, rate, threshold, fault)
 
-    def detect(self, rate: float, blocks: Iterable[audio.Samples], threshold: float | None = None) -> Iterator[Event]:
+    def detect(
+        self,
+        rate: float,
+        blocks: Iterable[audio.Samples],
+        threshold: float | None = None,
+        warn: Warn = warn_of_recording,
+    ) -> Iterator[Event]:
         """The events in a whole recording, in order."""
-        return detect_blocks(self.stream(rate, threshold), blocks)
+        return detect_blocks(self.stream(rate, threshold, warn), blocks)
 
     def require_training_set(self) -> TrainingSet:
         if not self.training_set:

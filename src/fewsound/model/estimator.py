@@ -24,9 +24,9 @@ from fewsound.detection.detector import Listener
 from fewsound.detection.events import Event
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.registry import EncoderChoice, load_encoder
-from fewsound.errors import FewsoundError, refuse_all
+from fewsound.errors import FewsoundError, counted, refuse_all
 from fewsound.heads.novelty import UNKNOWN
-from fewsound.model import saving
+from fewsound.model import bands, saving
 from fewsound.model.base import Answer, Model
 from fewsound.model.encoder_model import EncoderModel, as_encoder_model
 from fewsound.model.loading import load_model
@@ -99,7 +99,10 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         encoder, sounds = load_encoder(self.encoder), SoundList(X)
         labels = [NORMAL] * len(sounds.listed) if y is None else _labels(y).tolist()
         more = UnlabelledInput.of(unlabelled, self.skip_bad)
-        return self._use(*fit_model(encoder, *self._read(encoder, sounds, labels, groups), more), more)
+        values = _give_labels(sounds, labels, groups)
+        encoder, on_bands = bands.adapted(encoder, sounds)
+        model, findings = fit_model(encoder, self._read(encoder, sounds), values, more)
+        return self._use(model, [bands.what_is_heard(model), *on_bands, *findings], more)
 
     def partial_fit(
         self,
@@ -135,29 +138,16 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         more = UnlabelledInput.of(unlabelled, self.skip_bad)
         if (removed or more) and not (sounds.listed or len(labels)):
             return self._use(*update_model(model, None, removed, None, more), more)
-        new, values = self._read(model.encoder, sounds, added, groups)
-        return self._use(*update_model(model, new, removed, values, more), more)
+        values = _give_labels(sounds, added, groups)
+        model, on_bands = bands.revisited(model, sounds)
+        model, findings = update_model(model, self._read(model.encoder, sounds), removed, values, more)
+        return self._use(model, [bands.what_is_heard(model), *on_bands, *findings], more)
 
-    def _read(
-        self, encoder: JoinedEncoder, source: SoundList, labels: Sequence[Any], groups: ArrayLike | None
-    ) -> tuple[TrainingSet, dict[str, Any]]:
-        """The training set, and the label that the user gave for each of its text labels."""
-        names = None if groups is None else _column(groups, "groups")
-        counts = len(source.listed), len(labels), len(source.listed if names is None else names)
-        if len(set(counts)) > 1:
-            raise FewsoundError("there are {} sounds, {} labels and {} groups".format(*counts))
-        if not labels:
-            raise FewsoundError("there are no sounds to train on")
-        values = {str(label): label for label in labels}
-        limits.require_classes(len(values))
-        source.listed = [
-            replace(clip, label=str(label), group=clip.group if names is None else f"group-{names[index]}")
-            for index, (clip, label) in enumerate(zip(source.listed, labels, strict=True))
-        ]
+    def _read(self, encoder: JoinedEncoder, source: SoundList) -> TrainingSet:
         training_set, ingested = read_training_set(encoder, source, self.skip_bad)
         _warn([*_skipped(ingested.screening.problems), *ingested.findings])
-        self.skipped_ = sorted(set(range(len(labels))) - {int(clip.id) for clip in ingested.clips})
-        return training_set, values
+        self.skipped_ = sorted(set(range(len(source.listed))) - {int(clip.id) for clip in ingested.clips})
+        return training_set
 
     def _use(self, model: Model, findings: Sequence[Finding] = (), unlabelled: UnlabelledInput | None = None) -> Self:
         _warn([*_skipped(unlabelled.skipped if unlabelled else []), *findings])
@@ -174,7 +164,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Iterable[Sound]) -> NDArray[np.float64]:
         """Calibrated probabilities [sounds, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        answers: list[Answer] = _each(self.model_.answer, X)
+        answers = _answers(self.model_.answer, X)
         probabilities = np.array([answer.probabilities.numpy() for answer in answers])
         return probabilities.reshape(-1, len(self.classes_))[:, self._columns]
 
@@ -199,15 +189,18 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def is_known(self, X: Iterable[Sound], threshold: float | None = None) -> NDArray[np.bool_]:
         """False for each sound that is unlike every class: its novelty is above `threshold`, or the model's own."""
         answer = partial(self._encoder_model.answer, threshold=threshold)
-        return np.array([given.known for given in _each(answer, X)], bool)
+        return np.array([given.known for given in _answers(answer, X)], bool)
 
     def score_samples(self, X: Iterable[Sound]) -> NDArray[np.float64]:
         """One minus the novelty of each sound: from 0 to 1, and higher for a sound that is like the training clips."""
-        return 1 - np.array([answer.novelty for answer in _each(self._encoder_model.answer, X)], float)
+        return 1 - np.array([answer.novelty for answer in _answers(self._encoder_model.answer, X)], float)
 
     def embed(self, X: Iterable[Sound]) -> NDArray[np.float32]:
-        """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`."""
-        encoder = self._encoder_model.encoder if hasattr(self, "model_") else load_encoder(self.encoder)
+        """Vectors [sounds, values] that depend on the encoder alone, so they need no `fit`.
+
+        A fitted model gives the encoder the sound as it hears it: ultrasound, for example, is slowed down.
+        """
+        encoder = self._encoder_model.encoder.as_chosen() if hasattr(self, "model_") else load_encoder(self.encoder)
         vectors = [embedding.values.numpy() for embedding in _each(encoder.embed, X)]
         return np.array(vectors, np.float32).reshape(-1, encoder.size)
 
@@ -258,6 +251,23 @@ def _skipped(problems: Sequence[str]) -> list[Finding]:
     return [warning("\n  ".join([f"skipped {UNREADABLE}:", *problems]))] if problems else []
 
 
+def _give_labels(source: SoundList, labels: Sequence[Any], groups: ArrayLike | None) -> dict[str, Any]:
+    """Label the clips of `source` with text, and return the label that the user gave for each text."""
+    names = None if groups is None else _column(groups, "groups")
+    counts = len(source.listed), len(labels), len(source.listed if names is None else names)
+    if len(set(counts)) > 1:
+        raise FewsoundError("there are {} sounds, {} labels and {} groups".format(*counts))
+    if not labels:
+        raise FewsoundError("there are no sounds to train on")
+    values = {str(label): label for label in labels}
+    limits.require_classes(len(values))
+    source.listed = [
+        replace(clip, label=str(label), group=clip.group if names is None else f"group-{names[index]}")
+        for index, (clip, label) in enumerate(zip(source.listed, labels, strict=True))
+    ]
+    return values
+
+
 def _warn(findings: Iterable[Finding]) -> None:
     for finding in findings:
         if finding.severity == "warning":
@@ -283,6 +293,15 @@ def _labels(values: ArrayLike) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels == labels.round()).all()):
         raise FewsoundError("the labels are continuous values; a classifier needs classes, as text or whole numbers")
     return labels
+
+
+def _answers(answer: Callable[[audio.Samples, float], Answer], sounds: Iterable[Sound]) -> list[Answer]:
+    """`_each`, with one warning for all sounds that lack some of the model's band."""
+    answers = _each(answer, sounds)
+    if narrow := [index for index, given in enumerate(answers) if given.shortfall]:
+        others = f" (likewise {counted(len(narrow) - 1, 'other sound')})" if len(narrow) > 1 else ""
+        warnings.warn(f"sound {narrow[0]} {answers[narrow[0]].shortfall}{others}", stacklevel=3)
+    return answers
 
 
 def _each(function: Callable[[audio.Samples, float], Result], sounds: Iterable[Sound]) -> list[Result]:

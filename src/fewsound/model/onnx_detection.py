@@ -4,6 +4,7 @@ The features, heads and odds are those of `detection`. The search for candidate 
 detector's is a loop over lists, and the share of sound in their flanks is restated in torch.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,9 +20,10 @@ from fewsound.detection.features import EVENT_VIEWS, STATE_VIEWS, Features, feat
 from fewsound.detection.head import ClassGroup, DetectorHead
 from fewsound.detection.proposals import LONGEST, NEW_ONSET, STAY, Proposer
 from fewsound.detection.short_events import EDGE, FLANK, FLANK_CONTRAST, FLANK_POWER, MISMATCH
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
+from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.frames import BLOCK, SILENCE, background_power, block_means, frame_overhang
 from fewsound.heads.frames import ANY, FIRST_CLASS, ONSET
+from fewsound.model.onnx_front import filters
 
 FRAMES = BACKGROUND_BLOCKS * BLOCK  # in a window
 LAG = FLANK + BLOCK  # frames at the end of a window in which a span is not final yet
@@ -134,21 +136,23 @@ class EventGraph(GroupGraph):
 
 
 class DetectionGraph(nn.Module):
-    """From one window [1, samples] to `spans` in samples, their `span_confidence`, and `state_confidence`."""
+    """From one window [1, samples] at `rate` to `spans` in samples, their `span_confidence`, and `state_confidence`."""
 
     OUTPUTS = ("spans", "span_confidence", "state_confidence")
 
-    def __init__(self, encoder: ProceduralEncoder, head: DetectorHead, classes: Sequence[Any]) -> None:
+    def __init__(self, joined: JoinedEncoder, rate: int, head: DetectorHead, classes: Sequence[Any]) -> None:
         super().__init__()
+        encoder, self.filters = joined.primary, filters(rate, joined.viewed[0].rate, joined.view)
+        self.scale = rate / (encoder.rate * joined.view.slowdown)  # samples of the window in one that is heard
         self.encoder, self.frames, self.classes = encoder, head.frames, len(classes)
         self.events = EventGraph(head.events, classes) if head.events else None
         self.states = StateGraph(head.states, classes) if head.states else None
         self.shift, self.overhang = encoder.mel.options.shift, frame_overhang(encoder)
-        self.window, self.hop = FRAMES * self.shift + 2 * self.overhang, HOP * self.shift
-        self.lag = LAG * self.shift + self.overhang
+        heard = FRAMES * self.shift + 2 * self.overhang, HOP * self.shift, LAG * self.shift + self.overhang
+        self.window, self.hop, self.lag = (math.ceil(samples * self.scale) for samples in heard)
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        power = self.encoder.mel(waveform)
+        power = self.encoder.mel(self.filters(waveform))
         background = background_power(block_means(power))
         features = features_of(self.encoder, power, background)
         spans, confidences = torch.zeros(1, 2, dtype=torch.long), torch.zeros(1, self.classes)
@@ -156,4 +160,4 @@ class DetectionGraph(nn.Module):
             activity = self.frames(features.frame_inputs())[0].sigmoid()
             spans, confidences = self.events(features, activity, background.amax((0, 1)) < 2 * SILENCE)
         states = self.states(features, power[0].sum(1)) if self.states else torch.zeros(1, self.classes)
-        return spans * self.shift + self.overhang, confidences, states
+        return ((spans * self.shift + self.overhang) * self.scale).round().long(), confidences, states

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from fewsound.audio.offset import NEGLIGIBLE
 from fewsound.detection.anomalies import EVIDENCE, RECOVERY
 from fewsound.detection.events import DEFAULT_THRESHOLD
 from fewsound.detection.normal import HOPS
+from fewsound.encoders.embedding import Embedding
 from fewsound.errors import FewsoundError
 from fewsound.files import replacing
 from fewsound.model.encoder_model import EncoderModel
 from fewsound.model.onnx_detection import DetectionGraph
+from fewsound.model.onnx_front import EncoderGraph
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -26,48 +27,37 @@ if TYPE_CHECKING:
 OPSET = 18
 
 
-def without_offsets(waveforms: Tensor) -> Tensor:
-    """`audio.offset.without_offset` of each row of [clips, samples], in operations that a graph can hold."""
-    sounding = (waveforms != 0).float()
-    rising = torch.arange(1, waveforms.shape[1] + 1, dtype=torch.float32)
-    first, end = sounding.argmax(1, keepdim=True), (sounding * rising).amax(1, keepdim=True)
-    window = (rising - first).relu() * (end + 1 - rising).relu()
-    inside, opening = window.clamp_max(1), waveforms.gather(1, first)
-    weighted = ((waveforms - opening) * window).sum(1, keepdim=True)
-    offsets = opening + weighted / window.sum(1, keepdim=True).clamp_min(1)
-    centred = waveforms - offsets * inside
-    return centred.where(offsets.abs() > NEGLIGIBLE * centred.abs().amax(1, keepdim=True), waveforms)
-
-
 class ClipGraph(torch.nn.Module):
     """From waveforms [clips, samples] to the tensors that `outputs` names."""
 
     def __init__(self, model: EncoderModel) -> None:
         super().__init__()
-        self.encoder, self.classifier, self.novelty = model.encoder, model.classifier, model.novelty_head
-        self.alarm = model.alarm.head if model.alarm and model.classifier else None
-        self.remove_offset = model.primary.settings.remove_offset
+        self.front = EncoderGraph(model.encoder, model.used_parts)
+        self.classifier, self.novelty = model.classifier, model.novelty
+        self.alarm = model.alarm.head if model.alarm else None
+        self.profile = model.alarm.profile if model.alarm else None
         present = {
             "probabilities": True,
-            "novelty": self.novelty or self.classifier,
-            "novelty_log_odds": self.novelty,
-            "alarm_log_odds": self.alarm,
+            "novelty": model.novelty_head or self.classifier,
+            "novelty_log_odds": model.novelty_head,
+            "alarm_log_odds": self.classifier and self.alarm,
         }
         self.outputs = [name for name, given in present.items() if given]
 
     def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
-        embeddings = self.encoder(without_offsets(waveforms) if self.remove_offset else waveforms)
+        embeddings = self.front(waveforms)
         probabilities = self.classifier(embeddings).softmax(1) if self.classifier else torch.ones_like(waveforms[:, :1])
-        if self.novelty:
-            primary = self.encoder.of_primary(embeddings)
-            log_odds = self.novelty.log_odds(primary)
-            return (
-                probabilities,
-                log_odds.sigmoid(),
-                log_odds,
-                *([self.alarm.log_odds(primary)] if self.alarm else []),
-            )
+        if log_odds := self._log_odds(embeddings):
+            return probabilities, log_odds[0].sigmoid(), *log_odds
         return (probabilities, self.classifier.novelty(embeddings)) if self.classifier else (probabilities,)
+
+    def _log_odds(self, embeddings: Embedding) -> list[Tensor]:
+        """Of the novelty head and then of the alarm, for those that the model has."""
+        encoder = self.front.encoder
+        log_odds = [self.novelty.log_odds(encoder.of_primary(embeddings))] if self.novelty else []
+        if self.alarm and self.profile:
+            log_odds.append(self.profile.log_odds(self.alarm, encoder.of_alarm(embeddings), encoder.primary.size))
+        return log_odds
 
 
 def export_onnx(model: EncoderModel, path: Path) -> None:
@@ -79,17 +69,19 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
 
     from fewsound.model.onnx_branch import add_branch
 
-    clips, rate = ClipGraph(model), model.encoder.rate
+    clips = ClipGraph(model)
+    rate = clips.front.rate
     proto = _traced(clips, torch.zeros(2, rate), clips.outputs, dynamic_shapes=({0: "batch", 1: "samples"},))
     metadata: dict[str, Any] = {"labels": json.dumps(list(model.classes)), "sample_rate": rate}
+    metadata |= {"band_hz": json.dumps(model.band)}
     metadata |= {"novelty_threshold": model.novelty_threshold()} if "novelty" in clips.outputs else {}
     metadata |= {"alarm_threshold": float(model.alarm.head.threshold)} if model.alarm else {}
     if model.alarm and model.alarm.profile.is_continuous:
         hop = model.alarm.profile.hop_samples(rate)
         metadata |= {"detection": "alarm", "window_samples": HOPS * hop, "hop_samples": hop}
         metadata |= {"alarm_evidence": EVIDENCE * HOPS, "alarm_recovery": RECOVERY * HOPS}
-    elif model.detector:
-        windows = DetectionGraph(model.primary, model.detector, model.classes)
+    elif model.detector and not model.detector.merged:
+        windows = DetectionGraph(model.encoder, rate, model.detector, model.classes)
         add_branch(proto, _traced(windows, torch.zeros(1, windows.window), windows.OUTPUTS))
         metadata |= {"detection": "events", "window_samples": windows.window, "hop_samples": windows.hop}
         metadata |= {"lag_samples": windows.lag, "detection_threshold": DEFAULT_THRESHOLD}

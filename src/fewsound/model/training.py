@@ -149,8 +149,9 @@ def _compared(old: Sequence[Clip], new: Sequence[Clip]) -> Iterator[Finding]:
 
 def _fit_normal(model: EncoderModel, training_set: TrainingSet, clips: Sequence[Clip]) -> NormalFit:
     summaries = [training_set.embedded[clip.digest].summary for clip in clips]
-    embeddings = model.encoder.of_primary(training_set.variants(clips)[:, 0])
-    return fit_normal(embeddings, summaries, clips, model.primary.blocks)
+    encoder = model.encoder
+    embeddings = encoder.of_alarm(training_set.variants(clips)[:, 0])
+    return fit_normal(embeddings, summaries, clips, model.primary.blocks, encoder.view, encoder.high_band)
 
 
 def _require_windows(training_set: TrainingSet) -> None:

@@ -20,7 +20,6 @@ from fewsound.detection.examples import CONTEXT_SECONDS, make_example
 from fewsound.detection.normal import ClipSummary, summarise_clip
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.joined import JoinedEncoder
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.errors import FewsoundError
 from fewsound.model.training_set import EmbeddedClip, TrainingSet, detector_clips
 from fewsound.threads import clip_threads
@@ -43,11 +42,12 @@ def read_training_set(
     windows = len(classes_of(source.listed)) <= MOST_WINDOWED_CLASSES
     for_detector = set() if recordings else {clip.digest for clip in detector_clips(source.measure()[0])}
     examples: dict[str, Tensor] = {}
+    of_alarm = encoder.for_alarm()
 
     def analyse(clip: Clip, samples: audio.Samples, rate: float) -> tuple[Embedding, ClipSummary]:
         if clip.digest in for_detector:
-            examples[clip.digest] = make_example(encoder.primary, samples, rate)
-        return encoder.embed_variants(samples, rate), summarise_clip(encoder.primary, samples, rate, windows)
+            examples[clip.digest] = make_example(encoder.primary, samples, rate, view=encoder.view)
+        return encoder.embed_variants(samples, rate), summarise_clip(of_alarm, samples, rate, windows)
 
     ingested = ingest_with_torch(source, analyse, skip_bad)
     embedded = {
@@ -56,7 +56,7 @@ def read_training_set(
     }
     unmarked = detector_clips(measure(list(_unmarked_pieces(recordings, skip_bad)), source.cache)[0])
     if recordings:
-        examples = _examples_in_context(encoder.primary, [*detector_clips(ingested.clips), *unmarked], source, skip_bad)
+        examples = _examples_in_context(encoder, [*detector_clips(ingested.clips), *unmarked], source, skip_bad)
     digests = {clip.audio: source.cache[clip.audio][1] for clip in (*ingested.clips, *unmarked) if clip.segment}
     annotated = frozenset(digests.values() if recordings else ())
     return TrainingSet(ingested.clips, embedded, unmarked, examples, digests, annotated), ingested
@@ -75,18 +75,18 @@ def _unmarked_pieces(recordings: Sequence[AnnotatedRecording], skip_bad: bool) -
 
 
 def _examples_in_context(
-    encoder: ProceduralEncoder, clips: Sequence[Clip], source: Source, skip_bad: bool
+    encoder: JoinedEncoder, clips: Sequence[Clip], source: Source, skip_bad: bool
 ) -> dict[str, Tensor]:
     """The detector's examples of segments, by digest. A marked event is read with the sound around it."""
     widened = {}
     for clip in clips:
-        start, context = clip.span[0], CONTEXT_SECONDS if clip.label else 0
+        start, context = clip.span[0], CONTEXT_SECONDS / encoder.view.slowdown if clip.label else 0
         first, last = max(0, start - context), start + clip.seconds + context
         segment = first, last if last < source.cache[clip.audio][2] else -1.0
         widened[replace(clip, segment=segment)] = start - first, start - first + clip.seconds
 
     def example(clip: Clip, samples: audio.Samples, rate: float) -> Tensor:
-        return make_example(encoder, samples, rate, widened[clip])
+        return make_example(encoder.primary, samples, rate, widened[clip], encoder.view)
 
     with clip_threads() as pool:
         outcomes = list(analyse_each(widened, example, pool))
