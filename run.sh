@@ -8,10 +8,10 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)
 
 # Defaults. The empty ones come from conf/.
 recipe='' stage=0 stop_stage=5 work='' corpus='' data='' speech='' config='' noise='' snr=''
-pretrain='' model='' encoder='' layers='' units='' freeze='' shots=all repeats=1 folds='' seed=0
+pretrain='' model='' encoder='' unlabelled='' layers='' units='' freeze='' shots=all repeats=1 folds='' seed=0
 skip_bad=false allow_leaks=false keep_models=false nj='' nproc=1 cmd=$train_cmd device=auto dry_run=false
-options=(recipe stage stop_stage work corpus data speech config pretrain model encoder layers units freeze
-  shots repeats folds seed noise snr skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
+options=(recipe stage stop_stage work corpus data speech config pretrain model encoder unlabelled layers units
+  freeze shots repeats folds seed noise snr skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
 repeatable=(encoder)
 
 usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
@@ -29,6 +29,8 @@ A quoted list runs every combination.
   --model "M N"               cnn dnn envnet2 se-envnet2 (cnn for procedural, else dnn)
   --encoder "A B, C"          encoders of the cnn; blanks join them, and commas compare them: procedural (the
                               default), retrain, a folder, a Hugging Face name, or module:function
+  --unlabelled "none DIR"     unlabelled sound for the cnn: a folder, without any test clips in it; train, the
+                              training clips that were not drawn; test, the test clips; or none (none)
   --layers "1 6"              hidden layers of the dnn
   --units "256 2048"          units in each of them
   --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (cnn: all; others: 0)

@@ -123,6 +123,7 @@ def test_a_run_is_the_model_that_fit_makes_and_its_folder_classifies(experiment,
     stored = SoundClassifier.load(run / "model", [name for name in encoder if ":" in name]).predict_proba(test)
     np.testing.assert_allclose(stored, fitted.predict_proba(test), atol=1e-4)
     np.testing.assert_allclose(stored.max(1), list(scored.values()), atol=1e-3)
+    assert not (experiment.work / "exp/pretrain/cnn_clips").exists()  # stage 2 had embedded everything
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from fewsound.hashing import derive_seed
 from fewsound.synthesis.sources import PRETRAINING
 
 CLEAN: Final = "clean"
-NO_UNLABELLED: Final = "none"
+NO_UNLABELLED, TRAINING_CLIPS, TEST_CLIPS = "none", "training_clips", "test_clips"  # or the name of a folder
 Snr = float | Literal["clean"]
 
 
@@ -37,8 +37,9 @@ class Condition:
 
     @property
     def outside(self) -> bool:
-        """Whether the model may have learnt from any recording but its training clips. A user's function may have."""
-        return self.pretrain not in ("none", "self", *PRETRAINING) or self.unlabelled != NO_UNLABELLED
+        """Whether the model may have learnt from recordings beyond the corpus. A user's function may have."""
+        from_folder = self.unlabelled not in (NO_UNLABELLED, TRAINING_CLIPS, TEST_CLIPS)
+        return from_folder or self.pretrain not in ("none", "self", *PRETRAINING)
 
     @property
     def frozen(self) -> int:

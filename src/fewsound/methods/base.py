@@ -14,7 +14,7 @@ from fewsound.data.kaldi_dir import write_table
 from fewsound.data.splits import Draw
 from fewsound.engine.job import Job, JobContext, Workload
 from fewsound.evaluation.results import CLEAN, Condition, Run, Snr
-from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
+from fewsound.features.feature_set import ClipSet, FeatureSet, NoisyFeatureSet
 from fewsound.features.options import FrontEnd
 from fewsound.files import WEIGHTS, read_json, write_json
 from fewsound.methods.settings import MethodOptions, MethodSettings
@@ -43,6 +43,7 @@ class Method:
     valid_sources: ClassVar[Sequence[str] | None] = None  # apart from "none"; None allows any source or folder
     reads_source: ClassVar[bool] = True  # whether pre-training reads a data set, or generates its sound as it goes
     freeze: ClassVar[int | Literal["all"]] = 0  # the default of --freeze
+    takes_unlabelled: ClassVar[bool] = False
 
     front_end: FrontEnd
     sources: Sequence[str]  # the default of --pretrain
@@ -93,6 +94,10 @@ class Method:
 
     def learning_curve(self, job: FineTune, clips: Sequence[Clip]) -> list[Summary]:
         """Scores with fewer training clips, for the report. Empty unless the method can refit in closed form."""
+        return []
+
+    def facts(self, job: FineTune) -> list[str]:
+        """Lines for the report about a finished run's condition."""
         return []
 
     def is_distributed(self, condition: Condition) -> bool:
@@ -149,6 +154,7 @@ class FineTune(Job):
     features: FeatureSet
     noisy_features: Sequence[NoisyFeatureSet]
     keep_weights: bool
+    unlabelled: ClipSet | None = None  # the recordings of a folder that --unlabelled names
 
     @property
     def seed(self) -> int:

@@ -81,8 +81,11 @@ class UnlabelledInput:
         if not self.recordings:
             raise FewsoundError("\n  ".join(["none of the unlabelled audio can be read:", *self.skipped]))
 
-    def read(self, encoder: Encoder, labelled: Sequence[Clip]) -> tuple[list[UnlabelledClip], list[Finding]]:
-        """At most MOST_UNLABELLED clips. Long recordings are cut into pieces of the median labelled clip's length."""
+    def read(self, encoder: Encoder | None, labelled: Sequence[Clip]) -> tuple[list[UnlabelledClip], list[Finding]]:
+        """At most MOST_UNLABELLED clips. Long recordings are cut into pieces of the median labelled clip's length.
+
+        Without an encoder the clips are only chosen, and each that is not silent has a single zero as its values.
+        """
         seconds = max(median(clip.seconds for clip in labelled), SHORTEST_PIECE)
         uncut = max(UNCUT_SECONDS, UNCUT_FACTOR * max(clip.seconds for clip in labelled))
         counts = {
@@ -104,7 +107,9 @@ class UnlabelledInput:
             remarks.append(f"Took a sample of {len(pieces):,} from the {total:,} unlabelled clips")
         return merged([], clips), [note(remark) for remark in remarks if remark]
 
-    def _embedded(self, encoder: Encoder, pieces: Sequence[Piece], pool: Pool) -> Iterator[UnlabelledClip | Unreadable]:
+    def _embedded(
+        self, encoder: Encoder | None, pieces: Sequence[Piece], pool: Pool
+    ) -> Iterator[UnlabelledClip | Unreadable]:
         arrays = self.source.arrays if isinstance(self.source, SoundList) else {}
         in_files, in_arrays = {}, []
         for piece in pieces:
@@ -130,7 +135,7 @@ def _cut(piece: Piece, samples: audio.Samples, rate: float) -> tuple[audio.Sampl
     return samples[round(piece.start * rate) : None if piece.end is None else round(piece.end * rate)], rate
 
 
-def _embed(encoder: Encoder, piece: Piece, samples: audio.Samples, rate: float) -> UnlabelledClip:
+def _embed(encoder: Encoder | None, piece: Piece, samples: audio.Samples, rate: float) -> UnlabelledClip:
     silent = not len(samples) or np.ptp(samples) <= 2 * SILENT_PEAK
-    values = torch.empty(0) if silent else encoder.embed(samples, rate).values
+    values = torch.empty(0) if silent else encoder.embed(samples, rate).values if encoder else torch.zeros(1)
     return UnlabelledClip(piece, values.half(), compact_traces(Traces.of(samples, rate)))

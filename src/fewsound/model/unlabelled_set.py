@@ -108,10 +108,14 @@ class UnlabelledPool:
         related = {key: np.isin(files[used], files[holds]) for key, holds in zip(labelled, holding, strict=True)}
         return cls([clip for clip, is_used in zip(heard, used, strict=True) if is_used], related, left_out)
 
+    def apart_from(self, test: Iterable[Clip]) -> list[UnlabelledClip]:
+        """The clips that are not from the recording of any of these test clips."""
+        barred = np.any([np.zeros(len(self.clips), bool), *(self.related[clip.id] for clip in test)], 0)
+        return [clip for clip, is_barred in zip(self.clips, barred, strict=True) if not is_barred]
+
     def values(self, apart_from: Iterable[Clip] = ()) -> Tensor:
         """The embeddings [clips, values], without any from the recording of a test clip in `apart_from`."""
-        barred = np.any([np.zeros(len(self.clips), bool), *(self.related[clip.id] for clip in apart_from)], 0)
-        kept = [clip.values for clip, is_barred in zip(self.clips, barred, strict=True) if not is_barred]
+        kept = [clip.values for clip in self.apart_from(apart_from)]
         return torch.stack(kept).float() if kept else torch.empty(0)
 
     def findings(self) -> Iterator[Finding]:

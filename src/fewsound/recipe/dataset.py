@@ -60,6 +60,7 @@ class Dataset:
     settings: CorpusSettings
     target: Dataset | None = None
     generate: Generate | None = None
+    keeps_target: bool = False  # copies of the target's clips stay, as each fold leaves out its own test clips later
 
     @property
     def folder(self) -> Path:
@@ -191,7 +192,7 @@ class Dataset:
         ingested: Ingested[None] = ingest(
             Source(listed, cache.audio, cut_long=target is not None),
             skip_bad=self.options.skip_bad,
-            trusted=self.corpus.trusted,
+            trusted=self.corpus.trusted or self.keeps_target,
             reference=target.clips if target else None,
             cache=cache,
         )
@@ -200,6 +201,8 @@ class Dataset:
             return with_speaker_prefixes(with_folds(clips, self.corpus.test_share, self.options.seed)), findings
         if self.generate:
             return clips, findings
+        if self.keeps_target:
+            return with_speaker_prefixes(clips), findings
         target_audio, copies = AudioCache(target.folder).audio, set(ingested.screening.in_reference)
         files = {target_audio[c.audio][1] if c.audio in target_audio else c.digest for c in target.clips}
         kept = [clip for clip in clips if cache.audio[clip.audio][1] not in files and clip.id not in copies]

@@ -11,8 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from fewsound.config import Config
 from fewsound.encoders.names import PROCEDURAL, portable_name
+from fewsound.evaluation.results import NO_UNLABELLED, TEST_CLIPS, TRAINING_CLIPS
 from fewsound.methods.dbn.settings import Layers, Units
 from fewsound.methods.settings import DEFAULT_ENCODER, RETRAIN
+
+UNLABELLED_WORDS = {"none": NO_UNLABELLED, "train": TRAINING_CLIPS, "test": TEST_CLIPS}
 
 
 def _words(value: Any) -> Any:
@@ -34,6 +37,10 @@ def _encoders(value: Any) -> Any:
     models = [tuple(names) for is_comma, names in groupby(words, lambda word: set(word) == {","}) if not is_comma]
     keywords = {"shipped": PROCEDURAL, RETRAIN: RETRAIN}
     return [[keywords.get(name) or portable_name(name) for name in names] for names in models] or DEFAULT_ENCODER
+
+
+def _pool(word: str) -> str:
+    return word if word in UNLABELLED_WORDS else str(Path(word).expanduser().resolve())
 
 
 def _count_or_all(least: int) -> BeforeValidator:
@@ -66,13 +73,15 @@ Count = int | Literal["all"]
 OptionalPath = Annotated[Absolute | None, Blank]
 Names = Annotated[tuple[str, ...], Words, Unique]
 EncoderChoice = Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_encoders), Unique]
+PoolList = Annotated[tuple[Annotated[str, AfterValidator(_pool)], ...], Words, Unique]
 FreezeList = Annotated[tuple[Annotated[Count, _count_or_all(0)], ...], Words, Unique]
 ShotsList = Annotated[tuple[Annotated[Count, _count_or_all(1)], ...], Words, Unique]
 SnrList = Annotated[tuple[Annotated[float, Field(ge=-60, le=120), AfterValidator(_decibels)], ...], Words, Unique]
 Command = Annotated[tuple[str, ...], BeforeValidator(_shell_words), Field(min_length=1)]
 
 DEFAULT_SNRS = (20, 10, 0)
-_EXPERIMENT = "corpus data speech config model pretrain encoder layers units freeze shots folds repeats seed noise snr"
+_EXPERIMENT = "corpus data speech config model pretrain encoder unlabelled layers units freeze shots folds repeats seed"
+_EXPERIMENT += " noise snr"
 
 
 def as_typed(value: Any) -> str:
@@ -107,6 +116,7 @@ class Options(Config, frozen=True):
     pretrain: Names = _option((), "sources to compare, or folders of unlabelled audio")
     model: Names = _option((), "any of cnn, dnn, envnet2 and se-envnet2")
     encoder: EncoderChoice = _option(DEFAULT_ENCODER, "the cnn's encoders: blanks join them, and commas compare them")
+    unlabelled: PoolList = _option((), "unlabelled sound for the cnn: a folder, train, test or none")
     layers: Annotated[tuple[Layers, ...], Words, Unique] = _option((), "hidden layers of the dnn")
     units: Annotated[tuple[Units, ...], Words, Unique] = _option((), "units in each hidden layer of the dnn")
     freeze: FreezeList = _option((), "how many of the lowest hidden layers stay fixed")

@@ -12,7 +12,7 @@ from fewsound.data.kaldi_dir import write_table
 from fewsound.engine.job import Job
 from fewsound.engine.options import LaunchOptions
 from fewsound.errors import FewsoundError
-from fewsound.evaluation.results import CLEAN, Condition, Run, Snr, folder_name
+from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Condition, Run, Snr, folder_name
 from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
 from fewsound.features.options import Waveform
 from fewsound.methods.base import FineTune, Method
@@ -23,7 +23,7 @@ from fewsound.recipe.options import Options
 from fewsound.recipe.registry import METHODS, requested_methods
 from fewsound.recipe.score import ScoreRun
 from fewsound.recipe.settings import Settings
-from fewsound.recipe.sources import noise_dataset, source_dataset, source_names, target_dataset
+from fewsound.recipe.sources import noise_dataset, source_dataset, source_names, target_dataset, unlabelled_datasets
 
 Features = TypeVar("Features", bound=FeatureSet)
 
@@ -39,7 +39,8 @@ class Plan:
         self.settings = Settings.load(options.root, options.recipe, options.config)
         self.target = target_dataset(options, self.settings)
         self.noise = noise_dataset(self.target, self.settings)
-        self.datasets = {dataset.name: dataset for dataset in (self.target, self.noise) if dataset}
+        self.unlabelled = unlabelled_datasets(self.target, self.settings)
+        self.datasets = {one.name: one for one in (self.target, self.noise, *self.unlabelled.values()) if one}
         self.methods: dict[str, Method] = {}
         self.conditions: list[Condition] = []  # to train; each is tested at all the noise levels
         self.prepared = True
@@ -57,6 +58,8 @@ class Plan:
             self._add_method(method)
             self._add_conditions(method, sources or method.sources)
         self.conditions += dict.fromkeys(condition.baseline for condition in self.conditions)
+        if options.unlabelled and not any(method.takes_unlabelled for method in self.methods.values()):
+            raise FewsoundError("--unlabelled belongs to the cnn; a dnn learns from a folder with --pretrain FOLDER")
         if options.nproc > 1 and not any(self.methods[c.model].is_distributed(c) for c in self.conditions):
             raise FewsoundError("--nproc is for pre-training an EnvNet, or the cnn with --encoder retrain; use --nj")
 
@@ -96,9 +99,10 @@ class Plan:
                 dataset = source_dataset(name, folder, rate, self.target, self.settings)
                 dataset = self.datasets.setdefault(dataset.name, dataset)
             self._source_features[method.name, name] = self._add_features(FeatureSet(dataset, method.front_end))
-        grid = product(method.conditions(list(sources)), options.freeze or [method.freeze], options.shots)
-        for base, freeze, shots in grid:
-            condition = replace(base, freeze=freeze, shots=shots)
+        pools = self.unlabelled if method.takes_unlabelled else [NO_UNLABELLED]
+        grid = product(method.conditions(list(sources)), pools, options.freeze or [method.freeze], options.shots)
+        for base, pool, freeze, shots in grid:
+            condition = replace(base, unlabelled=pool, freeze=freeze, shots=shots)
             if not condition.layers and freeze != "all":
                 raise FewsoundError(f"--freeze {freeze}: {condition.pretrain} is never tuned, so it needs --freeze all")
             if condition.frozen > condition.layers:
@@ -171,9 +175,11 @@ class Plan:
         needs = [] if condition.pretrain == "none" else method.pretraining(run, source, draw)
         network = f"{condition.model}_{condition.size}"
         training = f"{folder_name(condition.pretrain)}_freeze{condition.freeze}_shots{condition.shots}"
+        training += "" if condition.unlabelled == NO_UNLABELLED else f"_unlabelled_{condition.unlabelled}"
         folder = self.exp / network / training / f"fold{run.fold}_repeat{run.repeat}" / "model"
         keep_weights = self.options.keep_models or (run.fold, run.repeat) == (self.all_folds[0], 1)
-        return FineTune(folder, needs, method, run, draw, features, noisy, keep_weights)
+        unlabelled = self.unlabelled.get(condition.unlabelled)
+        return FineTune(folder, needs, method, run, draw, features, noisy, keep_weights, unlabelled)
 
     def jobs(self, stage: int) -> list[Job]:
         """The jobs of one of the stages 0 to 4."""

@@ -45,9 +45,11 @@ class MakeReport(Job):
         versions = ", ".join(f"{name} {provenance()['versions'][name]}" for name in ("fewsound", "torch"))
         commits = ", ".join(sorted({str(record["commit"]) for record in trained if record.get("commit")}))
         folds = " ".join(dict.fromkeys(run.fold for run in plan.runs))
+        one_of_each = {job.model.trial.condition: job.model for job in self.scorers.values()}
         facts = [
             *self.data,
             *self._noise_facts(),
+            *dict.fromkeys(fact for job in one_of_each.values() for fact in job.method.facts(job)),
             f"Folds: {folds}; repeats: {plan.options.repeats}; seed: {plan.options.seed}",
             f"Training time, summed over jobs: {format_duration(sum(record.get('seconds', 0) for record in trained))}",
             versions + (f"; trained at commit {commits}" if commits else ""),

@@ -1,4 +1,4 @@
-"""The data sets behind the options: the target, each name that --pretrain takes, and --noise."""
+"""The data sets behind the options: the target, each name that --pretrain takes, --noise and --unlabelled."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from fewsound.errors import FewsoundError, suggest
 from fewsound.methods.base import Method
 from fewsound.recipe.corpus import load_corpus
 from fewsound.recipe.dataset import Dataset, Generate
-from fewsound.recipe.options import Options
+from fewsound.recipe.options import UNLABELLED_WORDS, Options
 from fewsound.recipe.settings import Settings
 from fewsound.synthesis.demo import DEMO
 from fewsound.synthesis.sources import PRETRAINING
@@ -79,6 +79,23 @@ def noise_dataset(target: Dataset, settings: Settings) -> Dataset | None:
         raise FewsoundError(f"--noise: {options.noise} is not a folder")
     name, corpus = _folder_name("noise", options.noise), load_corpus(options.root, "folder")
     return _refuse_nested(options.noise, Dataset(name, corpus, options.noise, options, settings.corpora, target))
+
+
+def unlabelled_datasets(target: Dataset, settings: Settings) -> dict[str, Dataset | None]:
+    """The name that each word of --unlabelled has in results and, for a folder, its data set."""
+    options, found = target.options, dict[str, Dataset | None]()
+    for word in options.unlabelled or ["none"]:
+        if word in UNLABELLED_WORDS:
+            found[UNLABELLED_WORDS[word]] = None
+            continue
+        if not (folder := Path(word)).is_dir():
+            raise FewsoundError(f"--unlabelled: {word} is not a folder. {suggest(folder.name, UNLABELLED_WORDS)}")
+        if other := found.get(name := _folder_name("folder", folder)):
+            raise FewsoundError(f"--unlabelled: {other.given} and {folder} would both be called {name}; rename one")
+        corpus, title = load_corpus(options.root, "folder"), _folder_name("unlabelled", folder)
+        dataset = Dataset(title, corpus, folder, options, settings.corpora, target, keeps_target=True)
+        found[name] = _refuse_nested(folder, dataset)
+    return found
 
 
 def _folder_name(prefix: str, folder: Path) -> str:

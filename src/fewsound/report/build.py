@@ -144,10 +144,8 @@ def _without_constant_columns(error_rates: Table, stored_model: bool) -> Table:
     header, rows, first_result = error_rates.header, error_rates.rows, error_rates.header.index("CER %")
     methods = [row for row in rows if row[0] != BASELINE.network] or rows
     shared = [column for column in range(1, first_result) if len({row[column] for row in methods}) == 1]
-    if tables.OUTSIDE_COLUMN in header:  # the baseline has none, so these columns tell the rows apart
-        shared = [
-            column for column in shared if header[column] not in (tables.OUTSIDE_COLUMN, "pretrain", "unlabelled")
-        ]
+    if marks := {tables.OUTSIDE_COLUMN, "unlabelled"} & set(header):  # what a row learnt from stays in the row
+        shared = [column for column in shared if header[column] not in (*marks, "pretrain")]
     empty = [column for column in range(first_result + 1, len(header)) if {row[column] for row in rows} == {"-"}]
     settings = ", ".join(f"{header[column]} {methods[0][column]}" for column in shared)
     notes = [f"Settings: {settings}."] if shared and not stored_model else []

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from fewsound.evaluation.intervals import Estimate
-from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Condition
+from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, TEST_CLIPS, Condition
 from fewsound.evaluation.summary import Summary, change_from
 from fewsound.report.blocks import Table, interval, marked
 
@@ -21,8 +21,8 @@ def has_noise(conditions: Iterable[Condition]) -> bool:
 
 
 def apart(summaries: Summaries) -> Summaries:
-    """The conditions without outside recordings, then those with. The order is otherwise kept."""
-    return dict(sorted(summaries.items(), key=lambda item: item[0].outside))
+    """The conditions without outside recordings, then those with, then any that heard the test clips."""
+    return dict(sorted(summaries.items(), key=lambda item: (item[0].unlabelled == TEST_CLIPS, item[0].outside)))
 
 
 def further_columns(conditions: Collection[Condition]) -> dict[str, Callable[[Condition], str]]:

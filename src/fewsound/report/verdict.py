@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fewsound.data.clip import classes_of, grouped
 from fewsound.errors import counted
 from fewsound.evaluation.intervals import Estimate, wilson
+from fewsound.evaluation.results import TEST_CLIPS
 from fewsound.evaluation.summary import Summary
 from fewsound.report.diagnosis import Diagnosis
 from fewsound.report.learning_curve import LearningCurve
@@ -64,6 +65,8 @@ class Verdict:
         folds = len({fold for fold, _ in diagnosis.summary.scores})
         if diagnosis.stored_model:
             yield f"{what}, given to the model as it was stored."
+        elif diagnosis.summary.condition.unlabelled == TEST_CLIPS:
+            yield f"{what}. Their labels were held out, but the model learnt from their sound, as was asked."
         elif folds > 1:
             yield f"{what}, in {folds} folds; each fold was answered by a model trained without it."
         else:

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import json
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from pydantic_core import to_json
 
 from fewsound.data.clip import Clip
 from fewsound.data.sounds import UNREADABLE, Result, analysed
@@ -24,7 +30,7 @@ if TYPE_CHECKING:
     from fewsound.encoders.embedding import Embedding
     from fewsound.encoders.joined import JoinedEncoder
 
-EMBEDDINGS = "embeddings.safetensors"
+EMBEDDINGS, RATES = "embeddings.safetensors", "rates"
 
 
 class Member(Protocol):
@@ -65,7 +71,7 @@ def from_recordings(
 class Embed(Job):
     """One member's embeddings of one shard of clips. Clips that are never trained on need no augmented `variants`."""
 
-    kind = "embed/4"
+    kind = "embed/5"
 
     folder: Path
     member: Member
@@ -88,32 +94,35 @@ class Embed(Job):
 
         def embed(samples: audio.Samples, rate: float) -> list[Tensor]:
             return [
-                (
-                    part.embed_variants(samples, rate)
-                    if self.variants and part.augmented
-                    else part.embed(samples, rate)[None]
-                ).packed()
-                for part in parts
+                torch.tensor(rate),
+                *(_packed(part, samples, rate, self.variants and part.augmented) for part in parts),
             ]
 
         with full_precision():
-            by_part = zip(*from_recordings(self.shard.clips, embed, self.shard.noise), strict=True)
-        save_weights(context.out, {str(number): torch.stack(rows) for number, rows in enumerate(by_part)}, EMBEDDINGS)
+            columns = zip(*from_recordings(self.shard.clips, embed, self.shard.noise), strict=True)
+        names = [RATES, *map(str, range(len(parts)))]
+        save_weights(context.out, dict(zip(names, map(torch.stack, columns), strict=True)), EMBEDDINGS)
 
-    def read(self, part: int) -> dict[str, Tensor]:
-        """The packed embeddings [variants, values] of each clip, by id."""
+    def read(self) -> dict[str, dict[str, Tensor]]:
+        """Under RATES and under the number of each part, a row for each clip, by id."""
         from fewsound.backend.weights import load_weights
 
-        rows = load_weights(self.folder, EMBEDDINGS)[str(part)]
-        return {clip.id: row for clip, row in zip(self.shard.clips, rows, strict=True)}
+        ids = [clip.id for clip in self.shard.clips]
+        return {name: dict(zip(ids, rows, strict=True)) for name, rows in load_weights(self.folder, EMBEDDINGS).items()}
 
 
 class EmbeddingCache:
-    """Makes the Embed jobs, and reads their output. A worker reads each file once."""
+    """Gives the embeddings that runs need. A worker reads each file once.
 
-    def __init__(self) -> None:
+    Stage 2 embeds the whole target as it is. What a run chooses from its own clips (another band, or pieces of
+    unlabelled recordings) is embedded when it is first needed, and kept in `folder`, in a file for each clip.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._jobs: dict[Path, list[Embed]] = {}
-        self._rows: dict[tuple[Path, int], dict[str, Tensor]] = {}
+        self._tables: dict[Path, dict[str, dict[str, Tensor]]] = {}
+        self._single: dict[Path, Tensor] = {}
 
     def jobs(self, member: Member, features: FeatureSet) -> list[Embed]:
         if (folder := _folder(member, features)) not in self._jobs:
@@ -121,23 +130,93 @@ class EmbeddingCache:
             self._jobs[folder] = [Embed(folder / s.folder.name, member, s, variants) for s in features.shards]
         return self._jobs[folder]
 
+    def rates(self, member: Member, features: FeatureSet, clips: Sequence[Clip]) -> dict[Clip, float]:
+        """The sample rates of the recordings."""
+        table = self._table(member, features)[RATES]
+        return {clip: float(table[clip.id]) for clip in clips}
+
     def embeddings(
-        self, encoder: JoinedEncoder, members: Sequence[Member], features: FeatureSet, clips: Sequence[Clip]
+        self,
+        encoder: JoinedEncoder,
+        members: Sequence[Member],
+        features: FeatureSet | None,
+        clips: Sequence[Clip],
+        variants: bool = False,
     ) -> Embedding:
-        """What `encoder` gives, as [clips, variants]. Its parts are among those of `members`."""
+        """What `encoder` gives, as [clips, variants] or [clips]. The clips are of `features`, if that is given."""
         import torch
 
         from fewsound.encoders.embedding import Embedding
+        from fewsound.encoders.view import PLAIN
 
         places = {_key(part): (member, number) for member in members for number, part in enumerate(member.parts)}
-        found = [self._read(*places[_key(part)], features) for part in encoder.parts]
-        parts = [torch.stack([rows[clip.id] for clip in clips]) for rows in found]
-        return Embedding.join([Embedding.from_packed(part.expand(-1, parts[0].shape[1], -1)) for part in parts])
+        noise = features.added if isinstance(features, NoisyFeatureSet) else None
+        rows, wanted = {}, {}
+        for number, (part, view) in enumerate(zip(encoder.parts, encoder.views, strict=True)):
+            member, own_number = places.get(_key(part), (None, 0))
+            if member and features and view == PLAIN:
+                table = self._table(member, features)[str(own_number)]
+                rows[number] = [table[clip.id][: None if variants else 1] for clip in clips]
+            else:
+                assert member or not part.weights(), "the name below would not depend on the part's weights"
+                augment = variants and part.augmented
+                weights = member and (member.identity, [job.fingerprint for job in member.needs])
+                name = fingerprint(Embed.kind, _key(part), weights, _normalised(view), augment, noise and noise.inputs)
+                wanted[number] = _Wanted(self.folder / name, encoder.viewed[number], augment)
+        self._embed_missing(list(wanted.values()), clips, noise)
+        rows |= {number: [self._single[one.file(clip)] for clip in clips] for number, one in wanted.items()}
+        parts = [torch.stack(rows[number]) for number in sorted(rows)]
+        joined = Embedding.join([Embedding.from_packed(part.expand(-1, parts[0].shape[1], -1)) for part in parts])
+        return joined if variants else joined[:, 0]
 
-    def _read(self, member: Member, part: int, features: FeatureSet) -> dict[str, Tensor]:
-        if (key := (_folder(member, features), part)) not in self._rows:
-            self._rows[key] = {name: row for job in self.jobs(member, features) for name, row in job.read(part).items()}
-        return self._rows[key]
+    def _table(self, member: Member, features: FeatureSet) -> dict[str, dict[str, Tensor]]:
+        if (folder := _folder(member, features)) not in self._tables:
+            shards = [job.read() for job in self.jobs(member, features)]
+            self._tables[folder] = {name: dict(ChainMap(*(shard[name] for shard in shards))) for name in shards[0]}
+        return self._tables[folder]
+
+    def _embed_missing(self, wanted: Sequence[_Wanted], clips: Sequence[Clip], noise: AddedNoise | None) -> None:
+        """Each clip is decoded once, for all the parts that it lacks."""
+        from fewsound.backend.weights import write_tensors
+
+        lacking = defaultdict(list)
+        for clip in clips:
+            lacking[tuple(one for one in wanted if not self._load(one.file(clip)))].append(clip)
+        for ones, some in lacking.items():
+            found = from_recordings(some, partial(_embed_all, ones), noise) if ones else []
+            for clip, rows in zip(some, found, strict=False):
+                for one, row in zip(ones, rows, strict=True):
+                    write_tensors(one.file(clip), {"embedding": row})
+                    self._single[one.file(clip)] = row
+
+    def _load(self, file: Path) -> bool:
+        """False if the file is missing or damaged."""
+        from fewsound.backend.weights import read_tensors
+
+        if file not in self._single:
+            with suppress(FewsoundError):
+                self._single[file] = read_tensors(file)[0]["embedding"]
+        return file in self._single
+
+
+class _Wanted(NamedTuple):
+    """A part's embeddings that stage 2 did not make."""
+
+    folder: Path
+    encoder: Encoder
+    augment: bool
+
+    def file(self, clip: Clip) -> Path:
+        return self.folder / f"{clip.digest}.safetensors"
+
+
+def _embed_all(wanted: Sequence[_Wanted], samples: audio.Samples, rate: float) -> list[Tensor]:
+    return [_packed(one.encoder, samples, rate, one.augment) for one in wanted]
+
+
+def _packed(encoder: Encoder, samples: audio.Samples, rate: float, augment: bool) -> Tensor:
+    """[variants, values]; only the clip itself unless `augment` is set."""
+    return (encoder.embed_variants(samples, rate) if augment else encoder.embed(samples, rate)[None]).packed()
 
 
 def _folder(member: Member, features: FeatureSet) -> Path:
@@ -147,4 +226,9 @@ def _folder(member: Member, features: FeatureSet) -> Path:
 
 def _key(part: Encoder) -> str:
     """Tells apart the parts of one model."""
-    return fingerprint(part.kind, part.description())
+    return fingerprint(part.kind, _normalised(part.description()))
+
+
+def _normalised(settings: object) -> object:
+    """Storing and opening a model may turn 20 into 20.0, which must change no name."""
+    return json.loads(to_json(settings), parse_int=float)
