@@ -8,7 +8,7 @@ shape:
   parts: 5                     # successive parts of the word in the embedding
   frames: 160                  # of the window that the encoder hears
 training:
-  steps: 400
+  steps: 5000
   batch: 64                    # words, each spoken by two voices
   rate: 0.003                  # AdamW: the first convolution, the norms and the linear layers
   muon_rate: 0.02              # Muon: the other convolutions
