@@ -103,9 +103,12 @@ def test_encoders_are_compared_on_the_same_draws_and_outside_ones_stand_apart(ex
     }
     assert [row["outside recordings"] for row in table(experiment.work, "cer")] == ["no"] * 4 + ["yes"] * 4
     assert [row["outside recordings"] for row in table(experiment.work, "table1")] == ["no"] * 2 + ["yes"] * 2
-    changes = {(row["method"], row["against"]): row["change"].lstrip("'") for row in table(experiment.work, "paired")}
+    changes = {
+        (row["shots"], row["method"], row["against"]): row["change"].lstrip("'")
+        for row in table(experiment.work, "paired")
+    }
     assert len(changes) == 6
-    assert float(changes["cnn outside, mine:deaf, shots 2", "cnn shipped, procedural, shots 2"].split()[0]) > 30
+    assert float(changes["2", "mine:deaf", "procedural"].split()[0]) > 30
     roles = {path.read_text() for path in experiment.work.glob("exp/cnn_*/*shots2/fold1_repeat1/model/utt2role")}
     assert len(roles) == 1
 

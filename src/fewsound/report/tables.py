@@ -1,6 +1,6 @@
 """The tables that every experiment has."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -88,15 +88,26 @@ def error_rates(summaries: Summaries) -> Table:
 def paired_changes(summaries: Summaries) -> Table | None:
     """A row for each two conditions of the cnn that differ only in their encoders, or only in unlabelled clips."""
     conditions = [condition for condition in summaries if condition.model == "cnn" and condition.pretrain != "none"]
-    rows: list[list[str | int]] = []
-    names = short_names(conditions)
-    for first, second in combinations(conditions, 2):
-        same_encoder = (first.size, first.pretrain) == (second.size, second.pretrain)
-        same_protocol = (first.freeze, first.shots, first.snr) == (second.freeze, second.shots, second.snr)
-        if same_protocol and same_encoder != (first.unlabelled == second.unlabelled):
-            rows.append([names[second], names[first], _change(summaries[second].minus(summaries[first]))])
+    several_networks = len({condition.size for condition in conditions if condition.layers}) > 1
+
+    def name(condition: Condition) -> str:
+        network = f"{condition.size} " if several_networks and condition.layers else ""
+        unlabelled = "" if condition.unlabelled == NO_UNLABELLED else f" with {condition.unlabelled}"
+        return f"{network}{condition.pretrain}{unlabelled}"
+
+    by_protocol = defaultdict(list)
+    for condition in conditions:
+        by_protocol[condition.freeze, condition.shots, condition.noise_level].append(condition)
+    rows = [
+        [*protocol, name(second), name(first), _change(summaries[second].minus(summaries[first]))]
+        for protocol, rivals in by_protocol.items()
+        for first, second in combinations(rivals, 2)
+        if ((first.size, first.pretrain) == (second.size, second.pretrain)) != (first.unlabelled == second.unlabelled)
+    ]
+    header = ["freeze", "shots", NOISE_COLUMN, "method", "against", "change"]
     note = "In points, with 95% intervals, paired on the same draws and test clips; below 0 is better."
-    return Table("paired", "Paired changes in CER", ["method", "against", "change"], rows, note) if rows else None
+    table = Table("paired", "Paired changes in CER", header, rows, note)
+    return table.without_constant("freeze").without_constant(NOISE_COLUMN) if rows else None
 
 
 def _change(change: Estimate | None) -> str:
