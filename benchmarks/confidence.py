@@ -4,12 +4,11 @@
 import numpy as np
 import sets
 import torch
+from trainer import Trainer
 
 from fewsound.data.clip import class_numbers, classes_of
 from fewsound.data.splits import draw, tested_folds
-from fewsound.encoders.embedding import Embedding
-from fewsound.encoders.procedural.encoder import ProceduralEncoder
-from fewsound.heads.ridge import Ridge
+from fewsound.encoders.registry import load_encoder
 
 KNOWN, REPEATS, BINS = 10, 10, 10
 
@@ -21,9 +20,8 @@ def calibration_error(confidence: torch.Tensor, right: torch.Tensor) -> float:
 
 def main() -> None:
     arguments = sets.parser(__doc__, sets.NAMES[:1]).parse_args()
-    encoder, rng = ProceduralEncoder.load(arguments.encoder), np.random.default_rng(0)
+    encoder, rng = load_encoder(arguments.encoder), np.random.default_rng(0)
     loaded = {name: sets.load(arguments.corpora, name) for name in arguments.sets}
-    vectors = {clip: encoder.embed_variants(*data.sounds[clip.id]) for data in loaded.values() for clip in data.clips}
     print("set, clips a class: accuracy, mean confidence, calibration error; in %")
     for name in arguments.sets:
         for shots in (1, 2, 4, 8, None):
@@ -33,11 +31,8 @@ def main() -> None:
                 clips = [clip for clip in loaded[name].clips if clip.label in known]
                 for fold in tested_folds(clips):
                     split = draw(clips, fold, shots, repeat, 0, 0, at_most=True)
-                    train, test = (
-                        Embedding.stack([vectors[clip] for clip in side]) for side in (split.train, split.test)
-                    )
-                    head = Ridge(train, split.train, encoder.blocks).fit()
-                    best = head(test[:, 0]).softmax(1).max(1)
+                    adapted, head = Trainer(encoder, loaded[name]).fit(split.train)
+                    best = head(loaded[name].embeddings(adapted, split.test)).softmax(1).max(1)
                     confidence.append(best.values)
                     right.append(best.indices == torch.tensor(class_numbers(split.test, split.classes)))
             sure, hits = torch.cat(confidence), torch.cat(right)

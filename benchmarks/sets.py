@@ -3,7 +3,8 @@
 import argparse
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,10 @@ from fewsound.data.ingest import ingest
 from fewsound.data.label_table import labelled_csv
 from fewsound.data.source import Source
 from fewsound.data.splits import shuffled, with_folds
+from fewsound.encoders.base import Encoder
+from fewsound.encoders.embedding import Embedding
+from fewsound.encoders.joined import JoinedEncoder
+from fewsound.encoders.survey import ClipSurvey
 from fewsound.recipe.corpus import load_corpus
 from fewsound.recipe.settings import Settings
 from fewsound.synthesis.noise import sloped_noise
@@ -31,8 +36,12 @@ Sound = tuple[audio.Samples, int]
 
 @dataclass(frozen=True)
 class Set:
+    """Each clip is surveyed once, and embedded once by each encoder through each view."""
+
     clips: Sequence[Clip]
     sounds: dict[str, Sound]
+    _surveys: dict[str, ClipSurvey] = field(default_factory=dict)
+    _embedded: dict[str, dict[str, Embedding]] = field(default_factory=dict)  # by encoder and clip; [variants]
 
     def side(self, fold: str, tested: bool) -> list[Clip]:
         return [clip for clip in self.clips if (clip.fold == fold) == tested]
@@ -40,12 +49,36 @@ class Set:
     def of(self, clips: Sequence[Clip]) -> list[Sound]:
         return [self.sounds[clip.id] for clip in clips]
 
+    def survey(self, clip: Clip) -> ClipSurvey:
+        if clip.id not in self._surveys:
+            self._surveys[clip.id] = ClipSurvey.of(*self.sounds[clip.id])
+        return self._surveys[clip.id]
 
-def parser(purpose: str | None, default: Sequence[str]) -> argparse.ArgumentParser:
+    def variants(self, encoder: JoinedEncoder, clips: Sequence[Clip]) -> Embedding:
+        """[clips, variants]"""
+        return Embedding.join([Embedding.stack(self._of_part(part, clips, True)) for part in encoder.viewed])
+
+    def embeddings(self, encoder: JoinedEncoder, clips: Sequence[Clip]) -> Embedding:
+        """[clips]"""
+        parts = ([variants[0] for variants in self._of_part(part, clips, False)] for part in encoder.viewed)
+        return Embedding.join([Embedding.stack(part) for part in parts])
+
+    def _of_part(self, part: Encoder, clips: Sequence[Clip], varied: bool) -> list[Embedding]:
+        weights = [tensor.sum().item() for tensor in islice(part.parameters(), 1)]  # tells retrained ones apart
+        known = self._embedded.setdefault(str((part.description(), weights)), {})
+        for clip, sound in zip(clips, self.of(clips), strict=True):
+            if clip.id not in known or (varied and len(known[clip.id]) == 1):
+                every = varied or not part.augmented
+                known[clip.id] = part.embed_variants(*sound) if every else part.embed(*sound)[None]
+        return [known[clip.id] for clip in clips]
+
+
+def parser(purpose: str | None, default: Sequence[str], encoder: bool = True) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=purpose)
     options.add_argument("corpora", type=Path, nargs="+", help="folders that hold the sets; see docs/development.md")
     options.add_argument("--sets", nargs="+", choices=NAMES, default=default, help="esc10 is for reporting only")
-    options.add_argument("--encoder", type=Path)
+    if encoder:
+        options.add_argument("--encoder", type=Path)
     return options
 
 

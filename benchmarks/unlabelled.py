@@ -5,7 +5,7 @@ A pool is drawn from outside the test fold, so it shares no clip or group with t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,15 @@ import torch
 from confidence import calibration_error
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
+from trainer import Trainer
 
 from fewsound.data.clip import Clip, class_numbers, classes_of
 from fewsound.data.splits import draw, shuffled, tested_folds
-from fewsound.encoders.base import Encoder
 from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.registry import load_encoder
 from fewsound.heads.classifier import NOVELTY_THRESHOLD, ClassifierHead
-from fewsound.heads.ridge import Ridge
 from fewsound.heads.unlabelled import with_unlabelled
 
-Embed = Callable[[Sequence[Clip]], Embedding]  # to [clips, variants]
 SAME = "same classes"
 FOREIGN_CLIPS = 100
 
@@ -56,25 +54,25 @@ def pools(train: Sequence[Clip], rest: Sequence[Clip], rng: np.random.Generator)
     yield "the training clips", list(train)
 
 
-def measure(
-    clips: Sequence[Clip], embed: Embed, encoder: Encoder, foreign: Tensor, shots: int, draws: int, seed: int
-) -> Outcomes:
+def measure(trainer: Trainer, other: sets.Set, shots: int, draws: int, seed: int) -> Outcomes:
     outcomes: Outcomes = defaultdict(list)
+    data, clips, foreign = trainer.data, trainer.data.clips, shuffled(other.clips, 0)[:FOREIGN_CLIPS]
     rng, folds, every = np.random.default_rng(seed), tested_folds(clips), classes_of(clips)
     for number in range(draws):
         fold = folds[number % len(folds)]
         for classes in (every, rng.permutation(every)[: max(2, len(every) // 2)].tolist()):
             split = draw([clip for clip in clips if clip.label in classes], fold, shots, number, 0, seed, at_most=True)
-            variants, trained = embed(split.train), set(split.train)
-            head = Ridge(variants, split.train, encoder.blocks_for(variants[:, 0])).fit()
+            encoder, head = trainer.fit(split.train)
+            variants, trained = data.variants(encoder, split.train), set(split.train)
             rest = shuffled((clip for clip in clips if clip.fold != fold and clip not in trained), seed, number)
-            drawn = {name: embed(pool).values[:, 0] for name, pool in pools(split.train, rest, rng) if pool}
-            drawn |= {"another set": foreign} if classes is every else {}
+            drawn = {name: data.embeddings(encoder, pool) for name, pool in pools(split.train, rest, rng) if pool}
+            drawn |= {"another set": other.embeddings(encoder, foreign)} if classes is every else {}
             tested = [clip for clip in clips if clip.fold == fold]
-            test = tested, embed(tested)[:, 0], split.classes
+            test = tested, data.embeddings(encoder, tested), split.classes
             without = answer(head, *test)
             for name, pool in drawn.items():
-                outcomes[name].append((without, answer(with_unlabelled(head, variants, split.train, pool), *test)))
+                improved = with_unlabelled(head, variants, split.train, pool.values)
+                outcomes[name].append((without, answer(improved, *test)))
     return outcomes
 
 
@@ -111,22 +109,13 @@ def main() -> None:
     arguments = options.parse_args()
     encoder = load_encoder(arguments.encoder)
     foreign_sets = {name: "percussion" if name.startswith("esc") else "esc40-dev" for name in arguments.sets}
-    clips, embedded = {}, {}
-    for name in {*arguments.sets, *foreign_sets.values()}:
-        data = sets.load(arguments.corpora, name)
-        clips[name], embedded[name] = data.clips, {key: encoder.embed_variants(*it) for key, it in data.sounds.items()}
-
-    def embedder(name: str) -> Embed:
-        return lambda some: Embedding.stack([embedded[name][clip.id] for clip in some])
-
+    loaded = {name: sets.load(arguments.corpora, name) for name in {*arguments.sets, *foreign_sets.values()}}
     for shots in arguments.shots:
         print(f"At most {shots} labelled clips a class, on {' '.join(arguments.sets)}")
-        by_set = {}
-        for name, other in foreign_sets.items():
-            foreign = embedder(other)(shuffled(clips[other], 0)[:FOREIGN_CLIPS]).values[:, 0]
-            by_set[name] = measure(
-                clips[name], embedder(name), encoder, foreign, shots, arguments.draws, arguments.seed
-            )
+        by_set = {
+            name: measure(Trainer(encoder, loaded[name]), loaded[other], shots, arguments.draws, arguments.seed)
+            for name, other in foreign_sets.items()
+        }
         show(by_set)
 
 
