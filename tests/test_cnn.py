@@ -18,7 +18,7 @@ from fewsound.data.splits import inner_folds
 from fewsound.encoders.embedding import Embedding, Statistics
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.network import ConvNetwork
-from fewsound.encoders.procedural.settings import SHIPPED_ENCODER
+from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription
 from fewsound.heads.ridge import Ridge
 from fewsound.methods.forest.settings import FOREST_TREES
 from fewsound.methods.forest.training import grow_forest
@@ -179,3 +179,15 @@ def test_the_default_beats_the_forest_on_development_clips(corpora, experiment):
         np.mean([float(r["cer"]) for r in results(experiment.work, name)]) for name in ("results", "baseline")
     )
     assert cnn < 40 < 60 < forest
+
+
+@pytest.mark.parametrize("depths", [None, (1, 0, 3, 0, 1)])
+def test_short_margins_give_the_embedding_of_full_ones(depths):
+    encoder, rng = ProceduralEncoder.load(), np.random.default_rng(0)
+    if depths:
+        shape = encoder.network.shape.model_copy(update={"depths": depths, "channels": (4, 4, 8, 8, 8)})
+        encoder = ProceduralEncoder(ConvNetwork(EncoderDescription(shape=shape)).eval())
+    sounds = [rng.standard_normal(count, np.float32) for count in (2, *rng.integers(50, 9000, 6))]
+    short = [encoder.embed(sound, 16_000).packed() for sound in sounds]
+    encoder.silence_is_inactive = False
+    torch.testing.assert_close(short, [encoder.embed(sound, 16_000).packed() for sound in sounds], atol=1e-4, rtol=0)

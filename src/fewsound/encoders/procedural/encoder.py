@@ -11,6 +11,7 @@ from fewsound.audio import Samples
 from fewsound.audio.offset import without_offset
 from fewsound.encoders.base import Encoder, FrameFeatures
 from fewsound.encoders.embedding import Block, Embedding, Statistics
+from fewsound.encoders.procedural.in_silence import SILENT_FRAMES, maps_in_silence
 from fewsound.encoders.procedural.network import ConvNetwork, weighted_moments
 from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription
 from fewsound.features.filterbank import filterbank
@@ -43,7 +44,7 @@ class ProceduralEncoder(Encoder):
         self.mel, self.spectrum = filterbank(fbank), filterbank(settings.spectrum)
         self.frame_seconds = fbank.shift / self.rate
         self.period = shape.strides[-1] * fbank.shift  # samples in a step of the last stage
-        self.margin = (shape.reach + settings.near_frames) * fbank.shift + fbank.length
+        self.silence_is_inactive = shape.range_db - 10 * math.log10(shape.bands) > settings.active_db
         angles = torch.arange(self.period) * (math.tau / self.period)
         self.register_buffer("circle", torch.stack([angles.sin(), angles.cos()], 1))
 
@@ -73,12 +74,20 @@ class ProceduralEncoder(Encoder):
         ]
 
     def forward(self, waveforms: Tensor) -> Embedding:
-        settings, near = self.settings, self.settings.near_frames
+        settings, shape, near = self.settings, self.network.shape, self.settings.near_frames
         peaks = waveforms.abs().amax(1, keepdim=True)
-        waveforms = self._aligned(waveforms / peaks.clamp_min(1e-20))
+        # Both ways give the same values, unless the pooling takes in all of the silence. The short one is faster.
+        short = not torch.compiler.is_exporting() and self.silence_is_inactive and bool(peaks.all())
+        silent_frames = SILENT_FRAMES if short else shape.reach + near
+        margin = silent_frames * self.mel.options.shift + self.mel.options.length
+        waveforms = self._aligned(waveforms / peaks.clamp_min(1e-20), margin)
         power = self.mel(waveforms)
         relative = self.network.relative(power)
-        energy = relative.sum(2)
+        energy, stages = relative.sum(2), self.folded.maps(relative)
+        if short:
+            beyond = near + -near % shape.strides[-1]
+            energy = nn.functional.pad(energy, (beyond, beyond), mode="replicate")
+            stages = maps_in_silence(self.folded, relative, beyond)
         energy = energy / energy.amax(1, keepdim=True)
         active, loud = (
             (energy > 10 ** (-range_db / 10)).float() for range_db in (settings.active_db, settings.loud_db)
@@ -86,7 +95,7 @@ class ProceduralEncoder(Encoder):
         pooled = nn.functional.max_pool1d(active[:, None], 2 * near + 1, 1, near)[:, 0]
         blocks = [
             moment.sqrt()
-            for maps, stride in self.folded.maps(relative)
+            for maps, stride in stages
             for moment in weighted_moments(maps, self.network.attention(energy, stride) * pooled[:, ::stride])
         ]
         passed = loud.cumsum(1)
@@ -97,26 +106,28 @@ class ProceduralEncoder(Encoder):
             peak=peaks[:, 0],
             level_db=10 * power.sum(2).amax(1).clamp_min(1).log10() + 20 * peaks[:, 0].clamp_min(1e-10).log10(),
         )
-        return Embedding(torch.cat([*blocks, self._fine_spectrum(waveforms)], 1), statistics)
+        return Embedding(torch.cat([*blocks, self._fine_spectrum(waveforms, margin)], 1), statistics)
 
-    def _aligned(self, waveforms: Tensor) -> Tensor:
+    def _aligned(self, waveforms: Tensor, margin: int) -> Tensor:
         """Pad with silence, and shift so that the loud samples fall at a fixed point of a last-stage step.
 
         Without this, the strides would make a short sound's embedding depend on when it starts.
         """
-        padded = nn.functional.pad(waveforms, (self.margin + self.period,) * 2)
-        weights = padded[:, self.margin + self.period :].square().square().unfold(1, self.period, self.period)
+        padded = nn.functional.pad(waveforms, (margin + self.period,) * 2)
+        weights = padded[:, margin + self.period :].square().square().unfold(1, self.period, self.period)
         sine, cosine = (weights.sum(1) @ self.circle).unbind(1)
         angle = torch.atan2(sine, cosine + 1e-20)
         places = (angle[:, None] * (self.period / math.tau)).round().long() + self.period
-        starts = (places + self.margin + self.period // 2) % self.period
+        starts = (places + margin + self.period // 2) % self.period
         return padded.gather(1, starts + torch.arange(padded.shape[1] - self.period, device=padded.device))
 
-    def _fine_spectrum(self, waveforms: Tensor) -> Tensor:
+    def _fine_spectrum(self, waveforms: Tensor, margin: int) -> Tensor:
         """The resonances of the loud part. They tell similar objects apart, and the stages learn to ignore them."""
         options = self.settings.spectrum
-        silent = (self.margin - options.length) // options.shift * options.shift
-        power = self.spectrum(waveforms[:, silent:-silent])
+        spare = (margin - options.length) // options.shift * options.shift
+        power = self.spectrum(
+            waveforms[:, spare:-spare] if spare > 0 else nn.functional.pad(waveforms, (-spare, -spare))
+        )
         power = power / power.amax((1, 2), keepdim=True).clamp_min(1e-20)
         spectrum = nn.functional.normalize((power * power.sum(2, keepdim=True)).sum(1) ** 0.25)
         return spectrum - spectrum.mean(1, keepdim=True)

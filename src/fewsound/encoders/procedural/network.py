@@ -99,11 +99,15 @@ class ConvNetwork(nn.Module):
         """Mel power [clips, frames, bands] as a share of each clip's peak, over a floor."""
         return power / power.amax((1, 2), keepdim=True).clamp_min(1e-20) + 10 ** (-self.shape.range_db / 10)
 
-    def maps(self, relative: Tensor) -> Iterator[tuple[Tensor, int]]:
-        """The output [clips, channels, bands, steps] of each stage, and the frames in one of its steps."""
+    def image(self, relative: Tensor) -> Tensor:
+        """The input [clips, 1, bands, frames] of the first stage."""
         settings = self.description.embedding
         levels = (10 * relative.log10() + self.shape.range_db) / settings.decibels_per_unit - settings.input_centre
-        maps = as_image(levels.mT)
+        return as_image(levels.mT)
+
+    def maps(self, relative: Tensor) -> Iterator[tuple[Tensor, int]]:
+        """The output [clips, channels, bands, steps] of each stage, and the frames in one of its steps."""
+        maps = self.image(relative)
         for stage, stride in zip(self.stages, self.shape.strides, strict=True):
             maps = stage(maps)
             yield maps, stride
