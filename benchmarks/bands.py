@@ -48,12 +48,16 @@ def mixed(sound: sets.Sound, added: np.ndarray, decibels: float) -> sets.Sound:
     return (sound[0] + gain * added).astype(np.float32), sound[1]
 
 
+def over_noise(sound: sets.Sound, rng: np.random.Generator) -> sets.Sound:
+    return mixed(sound, rng.standard_normal(len(sound[0])), FLOOR_DB)
+
+
 def in_the_field(sound: sets.Sound, background: sets.Sound, rng: np.random.Generator) -> sets.Sound:
-    """Under a louder everyday sound, and over white noise."""
+    """Over white noise, and under a louder everyday sound."""
     samples, rate = sound
     audible = audio.trimmed(background[0])[: 99 + len(samples) * background[1] // rate]
-    noisy = mixed(sound, rng.standard_normal(len(samples)), FLOOR_DB)
-    return mixed(noisy, np.resize(audio.resample(audible, background[1], rate), len(samples)), BACKGROUND_DB)
+    looped = np.resize(audio.resample(audible, background[1], rate), len(samples))
+    return mixed(over_noise(sound, rng), looped, BACKGROUND_DB)
 
 
 def with_high_sound(kind: str, label: int, sound: sets.Sound, rng: np.random.Generator) -> sets.Sound:
@@ -82,7 +86,7 @@ MOVES: dict[str, Callable[[sets.Sound], sets.Sound]] = {
     "+60": partial(shifted, 60_000, 192_000),
 }
 ADDED = [f"{kind}-{bed}" for bed in ("shared", "any") for kind in ("whine", "hiss", "cricket")]
-CASES = [*MOVES, "x10-field", "+20-field", *ADDED]
+CASES = [*MOVES, *(f"{move}-{bed}" for move in ("original", "x10", "+20") for bed in ("noise", "field")), *ADDED]
 
 
 def case(name: str, data: sets.Set, everyday: sets.Set) -> sets.Set:
@@ -90,7 +94,9 @@ def case(name: str, data: sets.Set, everyday: sets.Set) -> sets.Set:
     rng, (kind, _, bed), beds = np.random.default_rng(0), name.partition("-"), list(everyday.sounds.values())
     if kind in MOVES:
         sounds = {clip.id: MOVES[kind](data.sounds[clip.id]) for clip in data.clips}
-        if bed:
+        if bed == "noise":
+            sounds = {key: over_noise(sound, rng) for key, sound in sounds.items()}
+        elif bed:
             sounds = {key: in_the_field(sound, beds[rng.integers(len(beds))], rng) for key, sound in sounds.items()}
         return sets.Set(data.clips, sounds)
     engine, rate = next(everyday.sounds[clip.id] for clip in everyday.clips if clip.label == "engine")

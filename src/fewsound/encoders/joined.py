@@ -53,8 +53,9 @@ class JoinedEncoder(Encoder):
         shares = list(zip(self.parts, self.split(embeddings), strict=True))
         opinions = [part.word_likeness(own.values) for part, own in shares]
         likeness = max((float(opinion.mean()) for opinion in opinions if opinion is not None), default=0)
+        unheard = self.high_band if self.view.band[1] <= TOP_HZ else None  # by the primary encoder
         weights = [
-            prior.at(likeness) * (part.prior_factor(own, self._alike(embeddings)) if isinstance(part, HighBand) else 1)
+            prior.at(likeness) * (unheard.prior_factor(own, self._alike(embeddings)) if part is unheard else 1)
             for (part, own), prior in zip(shares, self.priors, strict=True)
         ]
         return _joined([part.blocks_for(own) for part, own in shares], weights)

@@ -20,7 +20,7 @@ EMPTY_SHARE, FAINT_SHARE, NOTABLE_SHARE = 1e-3, 0.01, 0.15  # of a clip's power
 ULTRASONIC_AMPLITUDE = 0.14  # the mean root of the share above BEYOND_USUAL_RATES_HZ, from which sound is ultrasonic
 PULSED_DB, CORRELATED = 12, 0.5
 SPREAD_HZ = 6400  # a view brings the clips' upper edge here, near where it lies for everyday sound
-LOWEST_CENTRE_HZ = 400  # and their middle no lower than this
+LOWEST_CENTRE_HZ = 400  # and the middle of the higher ones no lower than this
 SECOND_SCALE = 2.5  # a further view is this much less slow, since the right scale is known only roughly
 
 # The prior weights of further views, beside 1 for the primary one
@@ -50,19 +50,31 @@ def choose_views(surveys: Sequence[ClipSurvey], band: SharedBand) -> Views:
         return Views(plain, {})
     separate = _separate(surveys, band.firm)
     if separate and _is_main_sound(separate.sound, separate.alone):
-        return Views(separate.view, {plain: AUDIBLE_PRIOR} if separate.sound.audible_share > FAINT_SHARE else {})
+        further = _second_scale(surveys, separate.view, band.firm)
+        further |= {plain: AUDIBLE_PRIOR} if separate.sound.audible_share > FAINT_SHARE else {}
+        return Views(separate.view, further)
     primary, further = plain, dict[View, float]()
     if np.mean([survey.share(BEYOND_USUAL_RATES_HZ, band.firm) ** 0.5 for survey in surveys]) > ULTRASONIC_AMPLITUDE:
         primary = _view(0, max(2, _slowdown(surveys, 0, band.firm)), band.firm)
-        further[_view(0, primary.slowdown / SECOND_SCALE, band.firm)] = SECOND_SCALE_PRIOR
+        further = _second_scale(surveys, primary, band.firm)
     if band.strict < LOWEST_UPPER_HZ:
         return Views(primary, further)
     separate = separate if band.strict == band.firm else _separate(surveys, band.strict)
     if separate and _is_own_sound(separate.sound):
         further[separate.view] = ULTRASOUND_PRIOR if separate.sound.peak_hz > ULTRASOUND_HZ else UPPER_PRIOR
-    elif not further and np.mean([survey.share(TOP_HZ, band.strict) for survey in surveys]) > NOTABLE_SHARE:
-        further[_view(0, max(2, _slowdown(surveys, 0, band.strict)), band.strict)] = WIDE_PRIOR
+    elif primary == plain:
+        further = _second_scale(surveys, plain, band.strict)
     return Views(primary, further)
+
+
+def _second_scale(surveys: Sequence[ClipSurvey], view: View, top: float) -> dict[View, float]:
+    """A less slow view beside a slow one; else a slower one, if much of the sound lies above the view's band."""
+    if view.slowdown > 1:
+        return {_view(view.shift, view.slowdown / SECOND_SCALE, top): SECOND_SCALE_PRIOR}
+    shares = [survey.share(view.band[1], top) / max(survey.share(view.shift, top), 1e-9) for survey in surveys]
+    if np.mean(shares) > NOTABLE_SHARE:
+        return {_view(view.shift, max(2, _slowdown(surveys, view.shift, top)), top): WIDE_PRIOR}
+    return {}
 
 
 def _is_main_sound(upper: UpperSound, alone: bool) -> bool:
@@ -89,10 +101,10 @@ def _separate(surveys: Sequence[ClipSurvey], top: float) -> _Separate | None:
     best = np.flatnonzero(votes == votes.max())[-1]
     low = float(frequencies[best]) * (1 - GAP_WIDTH)
     voters = [survey for survey, has_gap in zip(surveys, gaps[:, best], strict=True) if has_gap]
-    edge = float(np.quantile([survey.quantile_hz(low, top, 0.05) for survey in voters], 0.1))
-    centre = float(np.median([survey.quantile_hz(low, top, 0.5) for survey in voters]))
-    slowdown = max(1, _slowdown(voters, edge, top))
-    margin = 2 * SHIFT_STEP * slowdown if slowdown > 2 else 0  # the edge of calls varies by more than a few clips show
+    edge = float(np.quantile([survey.quantile_hz(low, top, 0.03) for survey in voters], 0.1))
+    centre = float(np.quantile([survey.quantile_hz(low, top, 0.5) for survey in voters], 0.8))
+    slowdown = fitted if (fitted := _slowdown(voters, edge, top)) >= 2 else 1
+    margin = 2 * SHIFT_STEP * slowdown if slowdown > 3 else 0  # the edge of calls varies by more than a few clips show
     view = _view(max(0, min(edge - margin, centre - LOWEST_CENTRE_HZ * slowdown)), slowdown, top)
     sound = UpperSound(*np.median([survey.upper(low, top) for survey in voters], axis=0))
     return _Separate(view, sound, bool(np.mean([survey.share(low, top) > 0.5 for survey in surveys]) > 0.9))
