@@ -70,6 +70,11 @@ def test_an_impossible_view_is_refused(values):
         View.parse(values, "model.json")
 
 
+def test_the_lower_of_two_cut_offs_counts():
+    twice = recorded_at(recorded_at(machine(0), 22_050) + 2e-5 * noise(1, RECORDER_RATE), 40_000)
+    assert bandwidth(twice, RECORDER_RATE) == pytest.approx(10_600, abs=300)
+
+
 def test_cut_offs_are_found_and_the_edges_of_calls_are_not_taken_for_them():
     sound, encoded = machine(0), io.BytesIO()
     soundfile.write(encoded, sound, RECORDER_RATE, format="MP3", compression_level=0.9, bitrate_mode="CONSTANT")

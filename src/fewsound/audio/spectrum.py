@@ -42,19 +42,18 @@ def mean_levels(power: Power) -> Power:
 
 
 def cutoff(levels: Power) -> float | None:
-    """The frequency of a steep low-pass filter in `mean_levels`, if they show one."""
+    """The frequency of the lowest steep low-pass filter in `mean_levels`, if they show one."""
     above = np.maximum.accumulate(levels[::-1])[::-1]
     bins = np.arange(bin_of(LOWEST_CUTOFF_HZ), int(0.96 * len(levels)))
     beyond = above[np.minimum(bins * (1 + CLIFF_WIDTH), 0.99 * len(levels)).astype(int)]
     steep = above[bins] - beyond > CLIFF_DB
-    for at, rest in zip(bins[steep][::-4], beyond[steep][::-4], strict=True):
+    for at, rest in zip(bins[steep][::3], beyond[steep][::3], strict=True):
         plateau = np.median(levels[int(at * (1 - CLIFF_WIDTH)) : at])
         if plateau - rest > CLIFF_DB and np.quantile(levels[:at], 0.05) - rest > EMPTY_DB:
             higher = levels[at:]
             rising = higher > np.minimum.accumulate(higher) + EMPTY_DB
-            if (higher[rising] > max(levels.max() - FAINTEST_DB, plateau - 2 * CLIFF_DB)).any():
-                return None
-            return float((above >= plateau - EDGE_DB).sum() * BIN_HZ)
+            if not (higher[rising] > max(levels.max() - FAINTEST_DB, plateau - 2 * CLIFF_DB)).any():
+                return float((above >= plateau - EDGE_DB).sum() * BIN_HZ)
     return None
 
 

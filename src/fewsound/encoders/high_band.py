@@ -90,8 +90,9 @@ class HighBand(Encoder):
         return [float(block.var(0).mean()) if len(block) > 1 else 0.0 for block in self._blocks_of(embeddings)]
 
     def _has_peaks(self, embeddings: Embedding) -> bool:
+        """Whether more than half of the clips have a clear peak where most of the others have none."""
         peaks = self._blocks_of(embeddings)[1]
-        return bool((peaks - peaks.quantile(0.5, 0, interpolation="lower")).amax(1).quantile(0.5) > CLEAR_PEAK)
+        return bool((peaks - peaks.median(0).values).amax(1).median() > CLEAR_PEAK)
 
     @torch.no_grad()
     def embed(self, samples: audio.Samples, rate: float) -> Embedding:

@@ -27,7 +27,7 @@ class UpperSound(NamedTuple):
     contrast_db: float  # by which its loudest frame exceeds its floor
     audible_share: float
     audible_contrast_db: float
-    correlation: float  # of the two envelopes; it is high if they are one sound, such as a strike and its ringing
+    correlation: float  # of the two envelopes or of their onsets: high for one sound, such as a strike and its ring
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,9 @@ class ClipSurvey:
         peak = bin_of(low) + int(self.mean[bin_of(low) : bin_of(high)].argmax())
         own = self.envelopes[:, peak // POOLED_BINS]
         audible = self.envelopes[:, : bin_of(TOP_HZ) // POOLED_BINS].sum(1)
-        one, other = (np.sqrt(power) - np.sqrt(power).mean() for power in (own, audible))
-        correlation = one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30)
+        amplitudes = np.sqrt([own, audible])
+        onsets = np.diff(amplitudes, prepend=amplitudes[:, :1]).clip(min=0)
+        correlation = max(_correlation(*amplitudes), _correlation(*onsets))
         total = self.mean[: bin_of(high)].sum() + 1e-30
         share, below = self.mean[bin_of(low) : bin_of(high)].sum() / total, self.mean[: bin_of(low)].sum() / total
         return UpperSound(peak * BIN_HZ, share, _contrast_db(own), below, _contrast_db(audible), correlation)
@@ -101,6 +102,11 @@ def _smoothed(power: Power) -> Power:
     edges = [(0, 0)] * (power.ndim - 1) + [(SMOOTHED_BINS // 2,) * 2]
     windows = sliding_window_view(np.pad(power, edges, "edge"), SMOOTHED_BINS, -1)
     return np.einsum("...i->...", windows) / SMOOTHED_BINS
+
+
+def _correlation(one: Power, other: Power) -> float:
+    one, other = one - one.mean(), other - other.mean()
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-30))
 
 
 def _contrast_db(envelope: Power) -> float:

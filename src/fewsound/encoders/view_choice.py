@@ -82,7 +82,7 @@ def _is_main_sound(upper: UpperSound, alone: bool) -> bool:
     ultrasonic, apart = upper.peak_hz > ULTRASOUND_HZ, upper.correlation < CORRELATED
     if alone and upper.audible_share < (FAINT_SHARE if ultrasonic or apart else EMPTY_SHARE):
         return True
-    return apart and upper.contrast_db > (PULSED_DB if ultrasonic else max(PULSED_DB, upper.audible_contrast_db + 3))
+    return apart and upper.contrast_db > PULSED_DB + (0 if ultrasonic else upper.audible_contrast_db)
 
 
 def _is_own_sound(upper: UpperSound) -> bool:
