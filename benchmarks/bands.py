@@ -5,27 +5,18 @@ Each draw chooses its views from its own training clips, as `fewsound train` doe
 is the model without any views.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import sets
 from scipy.fft import irfft, rfft
+from trainer import Trainer, accuracy
 
 from fewsound import audio
 from fewsound.data.clip import Clip, classes_of
-from fewsound.data.splits import Draw
-from fewsound.encoders.embedding import Embedding
-from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.registry import load_encoder
-from fewsound.encoders.survey import ClipSurvey
-from fewsound.evaluation.results import Run
-from fewsound.evaluation.scoring import Probabilities
-from fewsound.evaluation.validation import cross_validate
-from fewsound.heads.ridge import Ridge
-from fewsound.methods.cnn.conditions import condition_of
-from fewsound.model.bands import clips_to_survey, with_views
 
 BACKGROUND_DB, FLOOR_DB = 10, -20  # relative to a clip
 ADDED_CLASSES, ADDED_CLIPS = 4, 15  # and the clips of each
@@ -109,33 +100,6 @@ def case(name: str, data: sets.Set, everyday: sets.Set) -> sets.Set:
     return sets.Set(clips, sounds)
 
 
-class Trainer:
-    """Fits each draw on its own views. A clip is embedded once for each view."""
-
-    def __init__(self, encoder: JoinedEncoder, data: sets.Set, choose: bool) -> None:
-        self.encoder, self.sounds, self.choose = encoder, data.sounds, choose
-        self.survey = cache(lambda key: ClipSurvey.of(*self.sounds[key]))
-        self.known: dict[tuple[str, str], Embedding] = {}
-
-    def embed(self, encoder: JoinedEncoder, clips: Sequence[Clip], variants: bool) -> Embedding:
-        parts = []
-        for part in encoder.viewed:
-            keys = [(clip.id, f"{part.description()} {variants}") for clip in clips]
-            for key in set(keys) - self.known.keys():
-                self.known[key] = (part.embed_variants if variants else part.embed)(*self.sounds[key[0]])
-            parts.append(Embedding.stack([self.known[key] for key in keys]))
-        return Embedding.join(parts)
-
-    def __call__(self, draw: Draw, run: Run) -> Probabilities:
-        encoder = self.encoder
-        if self.choose:
-            rates = {clip: self.sounds[clip.id][1] for clip in draw.train}
-            encoder = with_views(encoder, rates, {clip: self.survey(clip.id) for clip in clips_to_survey(draw.train)})
-        embedded = self.embed(encoder, draw.train, variants=True)
-        head = Ridge(embedded, draw.train, encoder.blocks_for(embedded[:, 0])).fit()
-        return lambda clips: head(self.embed(encoder, clips, variants=False)).softmax(1).numpy()
-
-
 def main() -> None:
     options = sets.parser(__doc__, ["esc40-dev", "percussion"])
     options.add_argument("--cases", nargs="+", choices=CASES, default=["plain", "original", "x10", "+20"])
@@ -151,11 +115,10 @@ def main() -> None:
         print(f"{name}: accuracy % with at most {arguments.shots} clips a class")
         for title in arguments.cases:
             changed = case(title, data, everyday)
-            trainer, right = Trainer(encoder, changed, choose=title != "plain"), []
-            for shots in arguments.shots:
-                condition, repeats = replace(condition_of(encoder), shots=shots), arguments.repeats if shots == 1 else 1
-                error = cross_validate(changed.clips, condition, trainer, 0, repeats).cer
-                right.append(100 - error.value if error else np.nan)
+            trainer = Trainer(encoder, changed, choose_views=title != "plain")
+            right = [
+                accuracy(trainer, encoder, changed, n, arguments.repeats if n == 1 else 1) for n in arguments.shots
+            ]
             print(f"  {title:16}", *(f"{value:5.1f}" for value in right), flush=True)
 
 

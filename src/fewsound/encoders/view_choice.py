@@ -44,7 +44,7 @@ class _Separate(NamedTuple):
 
 def choose_views(surveys: Sequence[ClipSurvey], band: SharedBand) -> Views:
     """Everyday sound keeps the plain view, unless some recorders cut into its band."""
-    plain = View(ceiling=int(band.firm)) if band.firm < min(0.92 * TOP_HZ, band.widest / 1.1) else PLAIN
+    plain = View(ceiling=int(band.firm)) if band.firm < min(0.92 * TOP_HZ, 0.8 * band.widest) else PLAIN
     surveys = [survey for survey in surveys if survey.sound.any() and survey.rate / 2 >= band.firm]
     if band.firm < LOWEST_UPPER_HZ or not surveys:
         return Views(plain, {})
