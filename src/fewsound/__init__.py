@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fewsound.features.filterbank import fbank
     from fewsound.model.estimator import SoundClassifier
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["FewsoundError", "SoundClassifier", "fbank"]
 _LATE = {"SoundClassifier": "model.estimator", "fbank": "features.filterbank"}
 
