@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from helpers import save
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from wideband import BAT_RATE, CALLS, RECORDER_RATE, bat_clip, machine, noise, recorded_at, sine, strike
+from wideband import BAT_RATE, CALLS, RECORDER_RATE, bat_clip, machine, night, noise, recorded_at, sine, strike
 
 from fewsound import audio
 from fewsound.audio.spectrum import bandwidth, shortfall
-from fewsound.data.source import SoundList
+from fewsound.data.clip import file_clip
+from fewsound.data.source import SoundList, Source
 from fewsound.encoders.high_band import HighBand
 from fewsound.encoders.registry import load_encoder
 from fewsound.encoders.view import PLAIN, RATE, BandFilter, View, ViewStream
@@ -152,6 +154,23 @@ def test_one_telephone_clip_among_many_is_named_and_does_not_narrow_the_primary_
     encoder, (finding,) = adapted(classes)
     assert (encoder.view, finding.severity) == (PLAIN, "warning")
     assert "sound 4" in finding.message
+
+
+def test_calls_that_are_cut_closely_out_of_loud_wind_move_the_primary_view():
+    encoder, _ = adapted(
+        [[(night(0.02, seed, (0.002, kind), wind=0.5), BAT_RATE) for seed in range(3)] for kind in CALLS]
+    )
+    assert 15_000 < encoder.view.shift < 22_000
+
+
+def test_marked_calls_are_surveyed_with_the_sound_around_them(tmp_path):
+    samples = night(2, 0, wind=0.2)
+    for start in (0.3, 0.9, 1.5):
+        samples[round(start * BAT_RATE) :][: BAT_RATE // 8] += 0.005 * sine(50_000, 1 / 8, BAT_RATE)
+    path = save(tmp_path / "mouse.wav", samples, BAT_RATE)
+    clips = [file_clip(path, "mouse", label="call", segment=(start, start + 1 / 8)) for start in (0.3, 0.9, 1.5)]
+    low, high = bands.adapted(ENCODER, Source(clips))[0].view.band
+    assert 40_000 < low < 50_000 < high
 
 
 def test_the_order_of_the_clips_has_no_effect():

@@ -34,11 +34,11 @@ def strike(hertz, seed):
     return (0.3 * (modes + 0.02 * noise(0.25, RECORDER_RATE, seed)) * np.exp(-20 * time)).astype(np.float32)
 
 
-def night(seconds, seed, *calls):
+def night(seconds, seed, *calls, wind=0.05):
     """Loud wind and a microphone's hiss, with a bat's call at each (start, kind)."""
     rng = np.random.default_rng(seed)
-    wind = audio.resample(sloped_noise(round(seconds * 8000), 1, rng), 8000, BAT_RATE)
-    samples = 0.05 * wind + 0.0005 * noise(len(wind) / BAT_RATE, BAT_RATE, seed)
+    gusts = audio.resample(sloped_noise(round(seconds * 8000), 1, rng), 8000, BAT_RATE)
+    samples = wind * gusts + 0.0005 * noise(len(gusts) / BAT_RATE, BAT_RATE, seed)
     for start, kind in calls:
         high, low, length = CALLS[kind]
         shares = np.linspace(0, 1, round(length * BAT_RATE))

@@ -22,6 +22,7 @@ GAP_WIDTH, GAP_DB, RANGE_DB = 0.12, 15, 60  # see `ClipSurvey.gaps`
 class UpperSound(NamedTuple):
     """The sound above some frequency, beside that in the network's own band."""
 
+    frames: int  # of the clip
     peak_hz: float
     share: float  # of the clip's power
     contrast_db: float  # by which its loudest frame exceeds its floor
@@ -94,7 +95,7 @@ class ClipSurvey:
         correlation = max(_correlation(*amplitudes), _correlation(*onsets))
         total = self.mean[: bin_of(high)].sum() + 1e-30
         share, below = self.mean[bin_of(low) : bin_of(high)].sum() / total, self.mean[: bin_of(low)].sum() / total
-        return UpperSound(peak * BIN_HZ, share, _contrast_db(own), below, _contrast_db(audible), correlation)
+        return UpperSound(len(own), peak * BIN_HZ, share, _contrast_db(own), below, _contrast_db(audible), correlation)
 
 
 def _smoothed(power: Power) -> Power:

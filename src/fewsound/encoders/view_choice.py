@@ -19,6 +19,7 @@ GAP_CLIPS = 0.7  # the share of the clips that must have a gap at one frequency
 EMPTY_SHARE, FAINT_SHARE, NOTABLE_SHARE = 1e-3, 0.01, 0.15  # of a clip's power
 ULTRASONIC_AMPLITUDE = 0.14  # the mean root of the share above BEYOND_USUAL_RATES_HZ, from which sound is ultrasonic
 PULSED_DB, CORRELATED = 12, 0.5
+FEWEST_FRAMES = 8  # a shorter clip is all call, and cannot show what comes and goes
 SPREAD_HZ = 6400  # a view brings the clips' upper edge here, near where it lies for everyday sound
 LOWEST_CENTRE_HZ = 400  # and the middle of the higher ones no lower than this
 SECOND_SCALE = 2.5  # a further view is this much less slow, since the right scale is known only roughly
@@ -80,6 +81,8 @@ def _second_scale(surveys: Sequence[ClipSurvey], view: View, top: float) -> dict
 def _is_main_sound(upper: UpperSound, alone: bool) -> bool:
     """Whether what lies below is nothing, or a background to calls. Else detection must go on hearing it."""
     ultrasonic, apart = upper.peak_hz > ULTRASOUND_HZ, upper.correlation < CORRELATED
+    if upper.frames < FEWEST_FRAMES and upper.peak_hz > BEYOND_USUAL_RATES_HZ:
+        return True
     if alone and upper.audible_share < (FAINT_SHARE if ultrasonic or apart else EMPTY_SHARE):
         return True
     return apart and upper.contrast_db > PULSED_DB + (0 if ultrasonic else upper.audible_contrast_db)

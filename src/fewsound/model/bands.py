@@ -23,6 +23,7 @@ from fewsound.model.encoder_model import EncoderModel
 from fewsound.threads import clip_threads
 
 SURVEYED, SURVEYED_OF_A_CLASS = 32, 3  # clips, at least
+SHORT_SECONDS, CONTEXT_SECONDS = 2, 0.1  # such a segment is surveyed with its own length and this more on each side
 HIGH_BAND_SHARE, HIGH_BAND_STEP = 0.94, 1000  # the high band ends at this share of the shared one, in steps of Hz
 MUCH_NARROWER = 0.75  # a band that is cut to this share of the widest is worth a note
 OTHER_SCALE = 2  # views whose slowdowns differ by more than this factor hear sound differently
@@ -123,11 +124,20 @@ def _survey(source: Source) -> tuple[Rates, Surveys]:
 
     clips, _ = source.measure()
     with clip_threads() as pool:
-        outcomes = list(source.analyse(clips_to_survey(clips), survey, pool))
-    readable = [outcome for outcome in outcomes if not isinstance(outcome, Unreadable)]
+        sample = {_in_context(clip): clip for clip in clips_to_survey(clips)}
+        outcomes = list(source.analyse(list(sample), survey, pool))
+    readable = [(sample[outcome[0]], outcome[1]) for outcome in outcomes if not isinstance(outcome, Unreadable)]
     surveys = dict(sorted(readable, key=lambda pair: (pair[0].digest, pair[0].label)))
     bad = {outcome.clip_id for outcome in outcomes if isinstance(outcome, Unreadable)}
     return {clip: source.rate_of(clip) for clip in clips if clip.id not in bad}, surveys
+
+
+def _in_context(clip: Clip) -> Clip:
+    """A short segment with the sound around it, which shows what is the call and what the background."""
+    if not clip.segment or clip.seconds > SHORT_SECONDS:
+        return clip
+    start, margin = clip.span[0], clip.seconds + CONTEXT_SECONDS
+    return replace(clip, segment=(max(0, start - margin), start + clip.seconds + margin))
 
 
 def _views(surveys: Surveys, band: SharedBand) -> Views:
