@@ -22,7 +22,7 @@ def run(model: Path, onnx: Path | None, nnet1: Path | None) -> None:
     if onnx:
         require_replaceable(onnx, ".onnx")
         read_folder(model, refuse_outside_parts)
-        export_onnx(EncoderModel.load(model), onnx)
-        print(f"wrote {onnx}")
+        rate = export_onnx(EncoderModel.load(model), onnx)
+        print(f"wrote {onnx}, which takes sound at {rate} Hz")
     elif nnet1:
         print("wrote", *export_nnet1(load_model(model), nnet1), sep="\n  ")

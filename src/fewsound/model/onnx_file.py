@@ -60,7 +60,8 @@ class ClipGraph(torch.nn.Module):
         return log_odds
 
 
-def export_onnx(model: EncoderModel, path: Path) -> None:
+def export_onnx(model: EncoderModel, path: Path) -> int:
+    """Write the file, and return the sample rate of its input."""
     if not find_spec("onnxscript"):
         raise FewsoundError(
             'ONNX export needs more: pip install "CLONE[export]", or for path.sh, utils/install.sh export'
@@ -90,6 +91,7 @@ def export_onnx(model: EncoderModel, path: Path) -> None:
     set_model_props(proto, {key: str(value) for key, value in metadata.items()})
     with replacing(path) as temporary:
         temporary.write_bytes(proto.SerializeToString())
+    return rate
 
 
 def _traced(graph: torch.nn.Module, waveforms: Tensor, outputs: Sequence[str], **options: Any) -> "ModelProto":
