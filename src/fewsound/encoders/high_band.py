@@ -25,6 +25,7 @@ WIDE_BANDS, LAGS = 4, (1, 2, 4, 8, 16, 32, 64)  # in which, and over how many fr
 NOISE_VARIANCES = (0.015, 0.002, 0.0006)  # of a value of each block, among pieces of one steady sound, at most
 CLEAR_PEAK, PEAKS_WEIGHT = 0.33, 4
 DECISIVE = 150  # the largest factor on the prior
+PEAKS_EVIDENCE = 0.15  # the share of that factor for peaks alone, which may be the overtones of a call
 
 
 class HighBand(Encoder):
@@ -81,7 +82,7 @@ class HighBand(Encoder):
         """Raises the prior if the clips differ here and not below, or if most have a whine that others lack."""
         excess = max(np.divide(self._variances(embeddings), NOISE_VARIANCES))
         differ = alike_below * float(np.interp(excess, (1, 2), (0, 1)))
-        return 1 + DECISIVE * max(differ, 0.5 * self._has_peaks(embeddings))
+        return 1 + DECISIVE * max(differ, PEAKS_EVIDENCE * self._has_peaks(embeddings))
 
     def _blocks_of(self, embeddings: Embedding) -> Sequence[Tensor]:
         return embeddings.values.float().split([block.size for block in self.blocks], -1)
