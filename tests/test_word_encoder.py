@@ -7,10 +7,11 @@ import torch
 
 from fewsound.backend.checkpoint import Checkpoint
 from fewsound.backend.torch_setup import seeded
+from fewsound.encoders.registry import load_encoder
 from fewsound.encoders.words.encoder import WordEncoder
 from fewsound.encoders.words.finishing import finish
 from fewsound.encoders.words.network import WordNetwork
-from fewsound.encoders.words.settings import WordSettings
+from fewsound.encoders.words.settings import SHIPPED_WORDS, WordSettings
 from fewsound.encoders.words.training import WordTrainer
 from fewsound.errors import FewsoundError
 from fewsound.model.onnx_file import _traced
@@ -69,6 +70,22 @@ def test_a_stored_encoder_answers_as_before(encoder, tmp_path):
     assert first.embed(word(), RATE).values.equal(second.embed(word(), RATE).values)
     with pytest.raises(FewsoundError, match="does not fit"):
         WordEncoder.from_stored(first.description() | {"depth": 2}, first.weights())
+
+
+def test_the_shipped_network_was_made_with_the_default_settings_and_is_in_the_default_encoder():
+    record = json.loads((SHIPPED_WORDS / "record.json").read_text())["inputs"]
+    assert record == DEFAULTS.model_dump(mode="json") | {"seed": 0}
+    assert load_encoder().parts[1].description() == record["shape"]
+
+
+def test_the_shipped_network_knows_a_word_in_another_voice_and_from_other_sounds():
+    shipped, times = WordEncoder.load(), np.arange(RATE, dtype=np.float32) / RATE
+    first, second = (torch.stack([shipped.embed(word(name, n), RATE).values for name in WORDS.classes]) for n in (0, 1))
+    assert (torch.cdist(first, second).argmin(1) == torch.arange(10)).sum() >= 7
+    assert shipped.word_likeness(first).mean() > 0.8
+    bell, hiss = np.sin(9000 * times) * np.exp(-8 * times), np.random.default_rng(0).standard_normal(RATE, np.float32)
+    for samples in (bell, hiss, 0 * hiss, np.tile(word(), 6)):
+        assert shipped.word_likeness(shipped.embed(samples, RATE).values) < 0.3
 
 
 def test_training_resumes_to_the_same_weights(tmp_path, monkeypatch):

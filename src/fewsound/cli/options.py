@@ -77,7 +77,7 @@ def add_commands(commands: Commands) -> None:
     choice.add_argument("--onnx", type=Path, metavar="FILE", help="a cnn, with its front end, for onnxruntime")
     choice.add_argument("--nnet1", type=Path, metavar="FILE", help="a dnn, for Kaldi")
 
-    sources = "procedural, color5, pcolor50, expcolor50, expcolor100 or demo"
+    sources = "procedural, words, color5, pcolor50, expcolor50, expcolor100 or demo"
     command = add_command(
         commands, "synth", "write generated sounds to listen to, a folder per class", "source", sources
     )

@@ -17,13 +17,14 @@ from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.names import FORMS, PROCEDURAL, FunctionName, parse_name
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
 from fewsound.encoders.procedural.settings import ENCODER_WEIGHTS, SHIPPED_ENCODER
+from fewsound.encoders.words.encoder import WordEncoder
 from fewsound.errors import FewsoundError
 
 OneChoice: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 EncoderChoice: TypeAlias = OneChoice | Sequence[OneChoice] | None
 
 # Of the parts that may follow the primary encoder, and are rebuilt from what a model stores.
-KINDS: dict[str, type[Encoder]] = {HighBand.kind: HighBand, HuggingFaceEncoder.kind: HuggingFaceEncoder}
+KINDS: dict[str, type[Encoder]] = {part.kind: part for part in (WordEncoder, HighBand, HuggingFaceEncoder)}
 OUTSIDE_KINDS = (HuggingFaceEncoder.kind, FunctionEncoder.kind)
 
 
@@ -37,10 +38,13 @@ def load_encoder(choice: EncoderChoice = None) -> JoinedEncoder:
 
 
 def join(procedural: ProceduralEncoder | None, outside: Sequence[Encoder]) -> JoinedEncoder:
-    """Without a procedural encoder, the shipped one still serves detection and novelty, but not the classifier."""
+    """The word network comes with a procedural encoder.
+
+    Without a procedural encoder, the shipped one still serves detection and novelty, but not the classifier.
+    """
     if procedural is None:
         return JoinedEncoder(ProceduralEncoder.load(), *outside, priors=[Prior(0, 0), *(one.prior for one in outside)])
-    return JoinedEncoder(procedural, *outside)
+    return JoinedEncoder(procedural, WordEncoder.load(), *outside)
 
 
 def outside_parts(encoder: JoinedEncoder) -> list[Encoder]:

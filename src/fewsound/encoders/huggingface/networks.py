@@ -56,6 +56,7 @@ class Whisper(Network):
 
     tensors = r"(?:model\.)?encoder\.(.*)"
     margins = (0.1, 1.0)
+    prior = Prior(sounds=0.45, words=8)
 
     def __init__(self, config: Settings, preprocessor: Settings, tensors: dict[str, Tensor]) -> None:
         from transformers import WhisperConfig, WhisperFeatureExtractor
@@ -83,6 +84,7 @@ class Wav2Vec2(Network):
 
     tensors = r"(?:wav2vec2\.)?((?:feature_extractor|feature_projection|encoder)\..*)"
     margins = (0.1, 0.1)
+    prior = Prior(sounds=0.15, words=5)
     WINDOW_SECONDS = 15  # about the length that it was pre-trained on
 
     def __init__(self, config: Settings, preprocessor: Settings, tensors: dict[str, Tensor]) -> None:
@@ -107,6 +109,7 @@ class SpectrogramTransformer(Network):
     """AST's pooled output, which its AudioSet classifier reads."""
 
     tensors = r"(?:audio_spectrogram_transformer\.)?(?!classifier\.)(.*)"
+    prior = Prior(sounds=1, words=0.5)  # not measured
     FRAME, SHIFT = 400, 160  # samples
 
     def __init__(self, config: Settings, preprocessor: Settings, tensors: dict[str, Tensor]) -> None:
@@ -126,6 +129,7 @@ class Clap(Network):
     """The audio embedding in the space that CLAP shares with text."""
 
     tensors = r"((?:audio_model|audio_projection)\..*)"
+    prior = Prior(sounds=1, words=0.5)  # not measured
 
     def __init__(self, config: Settings, preprocessor: Settings, tensors: dict[str, Tensor]) -> None:
         from transformers import ClapAudioConfig, ClapAudioModelWithProjection, ClapFeatureExtractor

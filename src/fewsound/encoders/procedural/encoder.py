@@ -12,7 +12,7 @@ from fewsound.audio.offset import without_offset
 from fewsound.encoders.base import Encoder, FrameFeatures
 from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.procedural.in_silence import SILENT_FRAMES, maps_in_silence
-from fewsound.encoders.procedural.network import ConvNetwork, weighted_moments
+from fewsound.encoders.procedural.network import ConvNetwork, folded, weighted_moments
 from fewsound.encoders.procedural.settings import SHIPPED_ENCODER, EncoderDescription
 from fewsound.features.filterbank import filterbank
 
@@ -39,7 +39,7 @@ class ProceduralEncoder(Encoder):
     def __init__(self, network: ConvNetwork) -> None:
         super().__init__()
         shape, settings, fbank = network.shape, network.description.embedding, network.description.fbank
-        self.network, self.folded, self.settings = network, network.folded(), settings
+        self.network, self.folded, self.settings = network, folded(network), settings
         self.rate, self.blocks = settings.sample_rate, blocks_of(network.description)
         self.mel, self.spectrum = filterbank(fbank), filterbank(settings.spectrum)
         self.frame_seconds = fbank.shift / self.rate

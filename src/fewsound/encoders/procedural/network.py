@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fewsound.backend.fast_paths import as_image, conv2d
-from fewsound.backend.weights import load_weights, restored, save_weights
+from fewsound.backend.weights import Module, load_weights, restored, save_weights
 from fewsound.encoders.procedural.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS, EncoderDescription
 from fewsound.files import write_json
 
@@ -39,6 +39,17 @@ class Folded(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return conv2d(maps, self.weight, self.bias, self.stride, self.padding)
+
+
+def folded(network: Module) -> Module:
+    """A copy that only runs forward, and does so faster."""
+    copy = deepcopy(network).eval()
+    for parent in list(copy.modules()):
+        for (name, conv), (following, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                parent.add_module(name, Folded(conv, norm))
+                parent.add_module(following, nn.Identity())
+    return copy
 
 
 class JoinBands(nn.Module):
@@ -84,16 +95,6 @@ class ConvNetwork(nn.Module):
         return restored(
             lambda: cls(description), load_weights(folder, ENCODER_WEIGHTS), folder / ENCODER_WEIGHTS
         ).eval()
-
-    def folded(self) -> "ConvNetwork":
-        """A copy that only runs forward, and does so faster."""
-        copy = deepcopy(self).eval()
-        for parent in list(copy.modules()):
-            for (name, conv), (following, norm) in pairwise(list(parent.named_children())):
-                if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    parent.add_module(name, Folded(conv, norm))
-                    parent.add_module(following, nn.Identity())
-        return copy
 
     def relative(self, power: Tensor) -> Tensor:
         """Mel power [clips, frames, bands] as a share of each clip's peak, over a floor."""

@@ -171,10 +171,6 @@ class ContrastiveSettings(Config, frozen=True):
             raise FewsoundError(f"cnn.pretrain.batch is {self.batch}, which {processes} processes cannot share equally")
         return self.parse(self.model_dump() | parts, f"cnn.pretrain, shared among {processes} processes")
 
-    def share_at(self, step: int) -> float:
-        """The share of the full rates: a short rise, a plateau, and a straight fall over the last 70% of the steps."""
-        return min((step + 1) / 25, 1, (1 - step / self.steps) / 0.7)
-
 
 class CnnSettings(Config, frozen=True):
     shape: EncoderShape

@@ -14,6 +14,7 @@ from fewsound.backend.weights import load_weights, restored, save_weights
 from fewsound.encoders.base import Encoder, Prior
 from fewsound.encoders.embedding import Block, Embedding, Statistics
 from fewsound.encoders.loudness import FILTERBANK_DB, LOUD_DB
+from fewsound.encoders.procedural.network import folded
 from fewsound.encoders.procedural.settings import ENCODER_DESCRIPTION, ENCODER_WEIGHTS
 from fewsound.encoders.words.network import WordNetwork
 from fewsound.encoders.words.settings import SHIPPED_WORDS, WordShape
@@ -27,13 +28,15 @@ ISOLATED = (0.55, 0.85)  # a clip counts as one word as the window's share of it
 class WordEncoder(Encoder):
     """Hears one window of a clip, where it is loudest. Gain and digital silence around the clip change no value."""
 
-    kind, name, prior = "words", "words", Prior(sounds=0.05, words=8)
+    kind, name, augmented = "words", "words", False
+    prior = Prior(sounds=0.05, words=2)
     taper: Tensor
 
     def __init__(self, network: WordNetwork) -> None:
         super().__init__()
         shape, fbank = network.shape, network.shape.fbank
-        self.network, self.mel, self.rate = network.eval(), filterbank(fbank), int(fbank.sample_frequency)
+        self.network, self.folded = network.eval(), folded(network)
+        self.mel, self.rate = filterbank(fbank), int(fbank.sample_frequency)
         self.blocks = [Block("parts", shape.parts * shape.channels[-1], 1, 1), Block("word_likeness", 1, 0, 0)]
         self.window = (shape.frames - 1) * fbank.shift + fbank.length
         self.register_buffer("taper", torch.hann_window(self.window // STEP | 1, periodic=False)[None, None])
@@ -72,7 +75,7 @@ class WordEncoder(Encoder):
         starts, power = self._steps(padded, anchors)
         best = nn.functional.conv1d(power.sqrt()[:, None], self.taper, padding="same")[:, 0].argmax(1, keepdim=True)
         first = (starts.gather(1, best) + (STEP - self.window) // 2).clamp(0, padded.shape[1] - self.window)
-        heard = self.network(self.mel(padded.gather(1, first + torch.arange(self.window, device=first.device))))
+        heard = self.folded(self.mel(padded.gather(1, first + torch.arange(self.window, device=first.device))))
 
         inside = (starts >= first) & (starts < first + self.window)
         share = (power.square() * inside).sum(1) / power.square().sum(1).clamp_min(1e-20)

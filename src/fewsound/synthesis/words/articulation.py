@@ -119,10 +119,15 @@ class Take:
             else:
                 final = last and number == len(syllable.coda) - 1
                 self._consonant(self._said(phone), targets[1], level - 3, False, final, not final, coda=True)
-        if last and (end := self.segments[-1]).voicing > -20 and rng.random() < 0.6:  # the voice trails off
-            tail = {"voicing": end.voicing - rng.uniform(6, 22), "muffled": rng.uniform(0, 1)}
-            self.segments.append(end._replace(seconds=rng.uniform(0.03, 0.14), edge=0.12, **tail))
-        if last and rng.random() < 0.25:  # a breath out
+        if last:
+            self._ending()
+
+    def _ending(self) -> None:
+        rng, end = self.rng, self.segments[-1]
+        if end.voicing > -20 and rng.random() < 0.6:  # the voice trails off
+            tail = end._replace(voicing=end.voicing - rng.uniform(6, 22), muffled=rng.uniform(0, 1), edge=0.12)
+            self.segments.append(tail._replace(seconds=rng.uniform(0.03, 0.14)))
+        if rng.random() < 0.25:  # a breath out
             formants = _between(self.segments[-1][2:5], VOWELS["ə"], 0.5)
             self._add("silence", 0.07, formants, 0.9, 0.08, 0.06, aspiration=rng.uniform(-42, -22))
 
