@@ -8,6 +8,7 @@ from trainer import Trainer, accuracy
 
 from fewsound.cli.experiment import forest_input, forest_trainer
 from fewsound.encoders.registry import load_encoder
+from fewsound.evaluation import validation
 
 ENCODERS = ["procedural", "openai/whisper-base", "procedural openai/whisper-base"]
 
@@ -23,7 +24,7 @@ def main() -> None:
     for name in arguments.sets:
         data = sets.load(arguments.corpora, name)
         forest = forest_trainer({key: forest_input(*sound) for key, sound in data.sounds.items()}, 0)
-        trainers = [forest, *(Trainer(encoder, data) for encoder in encoders)]
+        trainers: list[validation.Trainer] = [forest, *(Trainer(encoder, data) for encoder in encoders)]
         figures[name] = [
             [accuracy(trainer, encoders[0], data, *pair) for pair in draws.items()] for trainer in trainers
         ]

@@ -23,7 +23,7 @@ def maps_in_silence(folded: ConvNetwork, relative: Tensor, wanted: int) -> Itera
     """
     maps, step, margin, reach = folded.image(relative), 1, 0, 0  # all but the maps count frames
     for stage in folded.stages:
-        for layer in stage:
+        for layer in stage.children():
             conv = layer.conv if isinstance(layer, Residual) else layer
             if not isinstance(conv, Folded):
                 maps = layer(maps)
