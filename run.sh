@@ -14,41 +14,41 @@ options=(recipe stage stop_stage work corpus data speech config pretrain model e
   freeze shots repeats folds seed noise snr skip_bad allow_leaks keep_models nj nproc cmd device dry_run)
 repeatable=(encoder)
 
-usage='Usage: ./run.sh [options]          the generated demo, or your own clips with --data
-       egs/CORPUS/run.sh [options]  rwcp, esc10, esc50 or urbansound8k
+usage='Usage: ./run.sh [options]          runs the demo on generated sounds, or on your own clips with --data
+       egs/CORPUS/run.sh [options]  runs on rwcp, esc10, esc50 or urbansound8k
 Stages: 0 data, 1 features, 2 pre-training, 3 fine-tuning, 4 scoring, 5 report.
-A quoted list runs every combination.
+Give lists in quotes; every combination of their values is run. Defaults are in parentheses. See docs/recipes.md.
 
-  --stage N, --stop-stage N   first and last stage (0, 5)
-  --work DIR                  where data/ and exp/ go (the folder of the recipe)
-  --corpus DIR                the target corpus; downloaded when not given
-  --data PATH                 own clips: class folders, a CSV or a Kaldi data directory
-  --pretrain "A B"            procedural (the default) none self rm wsj librispeech color5 pcolor50
-                              expcolor50 expcolor100, or a folder of unlabelled audio
-  --speech DIR                RM, WSJ or LibriSpeech; also RM_ROOT, WSJ_ROOT, LIBRISPEECH_ROOT
-  --model "M N"               cnn dnn envnet2 se-envnet2 (cnn for procedural, else dnn)
-  --encoder "A B, C"          encoders of the cnn; blanks join them, and commas compare them: procedural (the
-                              default), retrain, a folder, a Hugging Face name, or module:function
-  --unlabelled "none DIR"     unlabelled sound for the cnn: a folder, without any test clips in it; train, the
-                              training clips that were not drawn; test, the test clips; or none (none)
-  --layers "1 6"              hidden layers of the dnn
-  --units "256 2048"          units in each of them
-  --freeze "0 2 all"          how many of the lowest hidden layers stay fixed (cnn: all; others: 0)
+  --stage N, --stop-stage N   first and last stage to run (0, 5)
+  --work DIR                  folder in which to write data/ and exp/ (the folder of the recipe)
+  --corpus DIR                folder of the corpus to train and test on; downloaded if not given
+  --data PATH                 your own clips: class folders, a CSV file or a Kaldi data directory
+  --pretrain "A B"            pre-training sources to compare: procedural none self rm wsj librispeech color5
+                              pcolor50 expcolor50 expcolor100, or a folder of unlabelled audio (procedural)
+  --speech DIR                folder of RM, WSJ or LibriSpeech; or set RM_ROOT, WSJ_ROOT or LIBRISPEECH_ROOT
+  --model "M N"               models to compare: cnn dnn envnet2 se-envnet2 (cnn for procedural, otherwise dnn)
+  --encoder "A B, C"          encoders of the cnn: procedural, retrain, a folder, a Hugging Face name or
+                              module:function. Spaces join encoders; commas separate models (procedural)
+  --unlabelled "none DIR"     unlabelled sound for the cnn: none; a folder, whose test clips are left out; train,
+                              the training clips that were not drawn; or test, the test clips (none)
+  --layers "1 6"              number of hidden layers of the dnn
+  --units "256 2048"          units in each hidden layer of the dnn
+  --freeze "0 2 all"          number of lowest hidden layers that fine-tuning leaves unchanged (cnn: all; others: 0)
   --shots "1 8 all"           training clips per class (all)
-  --repeats N                 draws of training clips in each fold (1)
+  --repeats N                 number of random draws of training clips in each fold (1)
   --folds "1 2"               folds to test on (all)
-  --seed N                    seed of the splits, draws and training (0)
-  --noise DIR                 also score the test clips with noise from this folder added
-  --snr "20 10 0"             its signal-to-noise ratios in dB (20 10 0)
-  --config FILE               YAML that replaces settings in conf/, such as conf/envnet2-cpu.yaml
-  --skip-bad                  leave out, and list, clips that cannot be read
-  --allow-leaks               accept given folds that share a recording or group
-  --keep-models               keep the weights of every run, however large
-  --nj N                      parallel jobs (one per core, up to 4 in training; 1 on a GPU)
-  --nproc N                   processes or GPUs that share the pre-training of an EnvNet or encoder (1)
-  --cmd CMD                   local, slurm, or a Kaldi launcher such as run.pl (see cmd.sh)
+  --seed N                    random seed of the splits, draws and training (0)
+  --noise DIR                 also test with added noise, taken from this folder
+  --snr "20 10 0"             signal-to-noise ratios in dB, for --noise (20 10 0)
+  --config FILE               YAML file that overrides settings in conf/, such as conf/envnet2-cpu.yaml
+  --skip-bad                  list and skip unreadable clips instead of stopping
+  --allow-leaks               accept your folds even if they share a recording or group
+  --keep-models               keep the weights of every run; by default most large ones are deleted
+  --nj N                      number of parallel jobs (one per core, up to 4 in training; 1 on a GPU)
+  --nproc N                   number of processes or GPUs for each pre-training of an EnvNet or encoder (1)
+  --cmd CMD                   job launcher: local, slurm, or a Kaldi launcher such as run.pl (set in cmd.sh)
   --device D                  auto, cpu, cuda or cuda:N (auto)
-  --dry-run                   list the jobs, and run nothing'
+  --dry-run                   list the jobs without running them'
 
 # shellcheck source=utils/parse_options.sh
 . "$root/utils/parse_options.sh"
