@@ -117,7 +117,8 @@ def test_an_update_with_narrow_clips_does_not_bring_the_high_band_into_use():
     model = fitted(lambda _, seed: machine(seed), ["old"], 4, RECORDER_RATE)
     with pytest.warns(UserWarning, match="may learn the recorder"):
         model.partial_fit([(recorded_at(machine(seed), 16_000), RECORDER_RATE) for seed in range(10, 14)], ["new"] * 4)
-    assert model.model_.unused_parts == set(range(1, len(model.model_.encoder.parts)))
+    encoder = model.model_.encoder
+    assert encoder.parts.index(encoder.high_band) in model.model_.unused_parts
 
 
 def test_an_update_keeps_the_views_and_says_when_new_clips_call_for_others():

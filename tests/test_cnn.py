@@ -44,6 +44,7 @@ def test_degenerate_sounds_have_finite_embeddings(samples):
 def test_an_embedding_on_each_device_matches_the_plain_network_on_the_cpu(device):
     sound, plain = knock(400), ProceduralEncoder.load()
     plain.folded = plain.network  # with its batch norms, and torch's public convolution
+    plain.silence_is_inactive = False  # so that the silent margins are computed in full
     fast = ProceduralEncoder.load().to(device).embed(sound, 16000).values
     assert (fast - plain.embed(sound, 16000).values).abs().max() < (1e-3 if device.type == "cpu" else 0.05)
 
