@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from beside_kaldi import BesideKaldi
 from plain_envnet import envnet_rows
@@ -17,10 +18,13 @@ from timing import FEWSOUND, ROOT, parser, recordings, run
 
 import fewsound
 from fewsound import audio
+from fewsound.encoders.base import Encoder
+from fewsound.encoders.names import parse_name
+from fewsound.encoders.registry import load_part
 from fewsound.program import program
 from fewsound.threads import cores
 
-PARTS = ("fbank", "stage1", "rbm", "dnn", "dbn", "envnet", "own")
+PARTS = ("fbank", "stage1", "rbm", "dnn", "dbn", "envnet", "own", "classify")
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -71,6 +75,31 @@ def own_rows(clips: Path, folder: Path) -> Iterator[Row]:
         yield Row(f"{len(recordings(clips))} files to a model", name, ours, theirs)
 
 
+def classify_rows(clips: Path) -> Iterator[Row]:
+    """The peers only embed, whereas fewsound also gives the probabilities."""
+    paths = recordings(clips)[::8]
+    sounds, labels = [audio.read(str(path)) for path in paths], [path.parent.name for path in paths]
+    model = fewsound.SoundClassifier().fit(paths, labels)
+    names = {"whisper-base": "openai/whisper-base"}
+    if "BIRDNET_MODEL" in os.environ:
+        names["BirdNET 2.4"] = f"{ROOT}/benchmarks/birdnet.py:encoder"
+    else:
+        print("BirdNET: not run; see benchmarks/birdnet.py")
+
+    def embedding(encoder: Encoder) -> Callable[[], object]:
+        return lambda: [encoder.embed(*sound) for sound in sounds]
+
+    peers = [embedding(load_part(parse_name(name))) for name in names.values()]
+    torch.set_num_threads(1)
+    ours, *others = best_of(partial(model.predict_proba, sounds), *peers)
+    torch.set_num_threads(cores())
+    for peer, theirs in zip(names, others, strict=True):
+        yield Row("Classifying 5 s of samples, one thread", peer, ours, theirs, len(sounds), " clips/s")
+    short = [(samples[np.abs(samples).argmax() :][: rate // 10], rate) for samples, rate in sounds]
+    brief, whole = best_of(partial(model.predict_proba, short), partial(model.predict_proba, sounds))
+    yield Row("Classifying 0.1 s of samples", "fewsound on 5 s", brief, whole, len(sounds), " clips/s")
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -92,6 +121,7 @@ def main() -> None:
             "dbn": kaldi.dbn,
             "envnet": envnet_rows,
             "own": partial(own_rows, arguments.corpora / "esc10", Path(scratch)),
+            "classify": partial(classify_rows, arguments.corpora / "esc10"),
         }
         print(f"{cores()} cores; the float32 matrix-multiply peak is {peak(torch.float32) / 1e9:.0f} GFLOP/s")
         print(Row.HEADER, flush=True)
