@@ -17,7 +17,7 @@ from fewsound.features.options import FbankOptions
 EPSILON = torch.finfo(torch.float32).eps
 CPU_BLOCK = 1 << 18  # samples transformed at a time, so that the intermediates stay in cache
 GPU_BLOCK = 1 << 24
-BAND_GROUP = 16
+BAND_GROUP = 8
 NOISE_SAMPLES = 1 << 20
 
 
@@ -41,7 +41,8 @@ class Filterbank:
         self.options = options
         self.window = _window(options) * audio.FULL_SCALE
         self.mel = torch.from_numpy(_mel_weights(options))
-        self.groups = [_nonzero_rows(weights) for weights in self.mel.split(BAND_GROUP, 1)]
+        self.paired = self.mel.T.repeat_interleave(2, 1)  # a bin's weight for its real part, and for its imaginary one
+        self.groups = [_nonzero_columns(weights) for weights in self.paired.split(BAND_GROUP)]
 
     def __call__(self, waveforms: Tensor, generator: torch.Generator | None = None) -> Tensor:
         if torch.compiler.is_exporting():
@@ -93,9 +94,9 @@ class Filterbank:
         torch.sub(frames[..., 1:], frames[..., :-1], alpha=options.preemphasis_coefficient, out=shaped[..., 1:])
         torch.mul(frames[..., 0], 1 - options.preemphasis_coefficient, out=shaped[..., 0])
         shaped.mul_(self.window.to(frames.device))
-        squares = torch.view_as_real(torch.fft.rfft(padded)).square_()
-        power = squares[..., 0] + squares[..., 1]
-        bands = self._bands(power if options.use_power else power.sqrt_())
+        spectra = torch.fft.rfft(padded)
+        parts = torch.view_as_real(spectra if options.use_power else spectra.abs().sqrt_().to(spectra.dtype))
+        bands = self._bands(parts.square_().view(-1, self.paired.shape[1])).view(*frames.shape[:-1], -1)
         if options.use_log_fbank:
             bands.clamp_min_(EPSILON).log_()
         if not options.use_energy:
@@ -104,17 +105,20 @@ class Filterbank:
         energy = energy.clamp_min(max(EPSILON, options.energy_floor)).log()
         return torch.cat([bands, energy] if options.htk_compat else [energy, bands], -1)
 
-    def _bands(self, spectra: Tensor) -> Tensor:
-        """Neighbouring triangles cover few bins, so a CPU skips the zeros of the whole matrix."""
-        if not spectra.is_cpu:
-            return spectra @ self.mel.to(spectra.device)
-        return torch.cat([spectra[..., bins] @ weights for bins, weights in self.groups], -1)
+    def _bands(self, squares: Tensor) -> Tensor:
+        """[frames, bands] from the squared real and imaginary parts [frames, 2 x bins] of spectra.
+
+        Neighbouring triangles cover few bins, so a CPU skips the zeros of the whole matrix.
+        """
+        if not squares.is_cpu:
+            return squares @ self.paired.T.to(squares.device)
+        return torch.cat([weights @ squares.T[columns] for columns, weights in self.groups]).T
 
 
-def _nonzero_rows(weights: Tensor) -> tuple[slice, Tensor]:
-    used = weights.any(1).nonzero()
-    rows = slice(int(used[0]), int(used[-1]) + 1)
-    return rows, weights[rows].contiguous()
+def _nonzero_columns(weights: Tensor) -> tuple[slice, Tensor]:
+    used = weights.any(0).nonzero()
+    columns = slice(int(used[0]), int(used[-1]) + 1)
+    return columns, weights[:, columns].contiguous()
 
 
 @cache
