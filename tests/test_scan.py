@@ -57,7 +57,7 @@ class RunDetector:
 
 
 class StandIn:
-    classes, stream_alarm, training_set = (SOFT, LOUD), None, None
+    classes, detector, stream_alarm, training_set = (SOFT, LOUD), True, None, None
 
     def __init__(self):
         self.scans = 0
@@ -137,7 +137,7 @@ def test_corrected_detections_are_kept_and_train_as_they_are(stand_in, command, 
         "detect", "model", "night", "--out", out, "--format", format, "--threshold", 0.1
     )
     assert file.read_text() == corrected
-    assert read_back(out) == {"a.wav": [A[0], (3, 3.75, "frog")], "b.wav": B}
+    assert read_back(out) == {"a.wav": [A[0], (3, 3.75, "frog")]}
     assert "1 recording are detections that were not edited" in passed_over_in(Path(out))
     assert all(Path(clip.audio).is_file() for clip in labelled_clips(Path(out)))
 
@@ -147,6 +147,7 @@ def test_a_correction_under_another_name_replaces_the_detections_even_after_a_mo
     shutil.move("night", "before")
     command("detect", "model", "before/night", "--out", "before/found")
     Path("before/found/a_corrected.txt").write_text("1\t2\tfrog\n")
+    shutil.copy("before/found/b.txt", "before/found/b_checked.txt")
     shutil.move("before", "after")
     assert read_back("after/found") == {"a.wav": [(1, 2, "frog")], "b.wav": B}
     assert all(Path(clip.audio).is_file() for clip in labelled_clips(Path("after/found")))

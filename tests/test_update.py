@@ -195,3 +195,12 @@ class TestAlarm:
         found = model.detect((np.concatenate(parts), RATE))
         assert [(event.label, round(event.start)) for event in found] == [("whine", 3), ("unknown", 10)]
         assert model.is_known([(part[:RATE], RATE) for part in parts[:4]]).tolist() == [True, True, True, False]
+        rattle = hum(45) + 0.03 * np.sin(np.arange(RATE) * 0.3)  # the classifier alone would call it normal
+        normal = str(model.classes_[model.predict_proba([(rattle, RATE)]).argmax()])
+        assert normal != "whine"
+        sounds = [(sound, RATE) for sound in (hum(40), hum(41, 0.05), rattle)]
+        assert model.predict(sounds).tolist() == [normal, "whine", "unknown"]
+        assert model.score(sounds, [normal, "whine", normal]) == pytest.approx(2 / 3)
+        save(tmp_path / "new" / normal / "rattle.wav", rattle)
+        assert "\tunknown\t" in command("classify", tmp_path / "model", tmp_path / "new")
+        assert "100.0" in command("evaluate", tmp_path / "new", "--model", tmp_path / "model")

@@ -56,16 +56,16 @@ def run(
 
 
 def _fields(answer: Answer, classes: Sequence[Any], threshold: float | None) -> dict[str, Any]:
-    """The answer as JSON. Without a `threshold`, the label is never "unknown"."""
+    """The answer as JSON. Without a `threshold`, the label is "unknown" only if an alarm refuses the clip."""
     probability, best = answer.probabilities.max(0)
     fields = {"label": classes[int(best)], "confidence": round(float(probability), 4)}
     if answer.novelty is not None:
         fields["novelty"] = answer.novelty
         if threshold is not None and len(classes) == 1:
             fields["confidence"] = round(_one_class_confidence(answer.novelty, threshold), 4)
-    if threshold is not None and not answer.known:
+    if answer.abnormal or (threshold is not None and not answer.known):
         fields |= {"label": UNKNOWN, "nearest": classes[int(best)]}
-    if threshold is not None and answer.differences:
+    if answer.differences:
         fields["differences"] = [*map(asdict, answer.differences)]
     return fields
 

@@ -69,9 +69,13 @@ def score_stored_model(
         findings += _other_classes([clip for clip in clips if clip.label not in classes], answers)
         clips = [clip for clip in clips if clip.label in classes]
         probabilities = {key: answer.probabilities.tolist() for key, answer in answers.items()}
+        if alarm:  # as in `classify`, a clip that the alarm refuses is not answered as normal
+            refusal = [0] * len(classes) + [1]
+            probabilities = {key: refusal if answers[key].abnormal else [*own, 0] for key, own in probabilities.items()}
     if not clips:
         raise FewsoundError(f"no new clip in {data} is of a class of the model, which has {', '.join(classes)}")
-    score = evaluate(lambda some: [probabilities[clip.id] for clip in some], Draw([], [], clips), classes)
+    answered = [*classes, UNKNOWN] if alarm and UNKNOWN not in classes else classes
+    score = evaluate(lambda some: [probabilities[clip.id] for clip in some], Draw([], [], clips), answered)
     summary = Summary(_condition(model, bool(heard) and heard_scored), 1, {(FOLD, 1): score})
     words = ["fewsound", "evaluate", str(data), "--model", str(folder), *(f"--encoder={name}" for name in encoder)]
     words += ["--skip-bad"] * skip_bad + ["--allow-leaks"] * allow_leaks + ["--transductive"] * transductive

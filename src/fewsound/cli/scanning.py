@@ -18,8 +18,8 @@ from fewsound.model.encoder_model import EncoderModel
 from fewsound.threads import clip_threads
 
 
-def warn_of(recording: object, shortfall: str) -> None:
-    tqdm.write(str(warning(f"{recording} {shortfall}")), sys.stderr)
+def warn_of(subject: object, problem: str) -> None:
+    tqdm.write(str(warning(f"{subject} {problem}")), sys.stderr)
 
 
 @dataclass
@@ -71,6 +71,9 @@ def load_detecting_model(folder: Path, with_training_set: bool = False, encoder:
     """Load a model, and refuse one that cannot detect before any recording is opened."""
     model = EncoderModel.load(folder, with_training_set, encoder)
     model.stream(16000, warn=lambda _: None)
+    if not (model.detector or model.stream_alarm):
+        weaker = "is from a recipe or from fewsound 0.3; one from `fewsound train` detects far better and faster"
+        warn_of(folder, weaker)
     return model
 
 

@@ -52,5 +52,5 @@ def run(
     if new.stream_alarm and new.classifier:
         print("The model is still an alarm: `detect` reports abnormal sound, and names the faults that it knows")
     if new.alarm and new.classifier:
-        print("`classify` now names one of the classes. Add --unknown to catch faults of a new kind")
+        print('`classify` now names the faults too, and still answers "unknown" for other abnormal sound')
     print(f"Updated the model in {model} from {before} to {counted(len(new.require_training_set().clips), 'clip')}")

@@ -22,6 +22,7 @@ class Answer:
         novelty: From 0 to 1, how unlike every class the clip is; None if the model cannot tell.
         differences: For an alarm, the bands and times in which an unknown clip differs from normal.
         shortfall: What to tell the user if the clip lacks some of the band that the model hears.
+        abnormal: The most probable class is an alarm's normal one, but the alarm refuses the clip.
     """
 
     probabilities: Tensor
@@ -29,6 +30,7 @@ class Answer:
     novelty: float | None = None
     differences: Sequence[Difference] = ()
     shortfall: str = ""
+    abnormal: bool = False
 
 
 class Model:

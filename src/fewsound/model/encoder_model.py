@@ -153,9 +153,8 @@ class EncoderModel(Model):
         answer = self._classify(samples, rate, threshold)
         if alarm and self._likeliest(answer) == alarm.label:
             novelty, differences = judge_clip(self._alarm_encoder, alarm.head, alarm.profile, samples, rate)
-            return replace(
-                answer, known=answer.known and novelty <= alarm.head.threshold.item(), differences=differences
-            )
+            abnormal = novelty > alarm.head.threshold.item()
+            return replace(answer, known=answer.known and not abnormal, differences=differences, abnormal=abnormal)
         return answer
 
     def _classify(self, samples: audio.Samples, rate: float, threshold: float) -> Answer:

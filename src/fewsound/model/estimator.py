@@ -169,13 +169,14 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         return probabilities.reshape(-1, len(self.classes_))[:, self._columns]
 
     def predict(self, X: Iterable[Sound]) -> NDArray[Any]:
-        """The most probable label of each sound. A model of one class answers its label or "unknown"."""
+        """The most probable label of each sound. An alarm, or a model of one class, may also answer "unknown"."""
         check_is_fitted(self)
-        if len(self.classes_) == 1:
-            answers = np.array([UNKNOWN, self.classes_.item()], None if self.classes_.dtype.kind == "U" else object)
-            return answers[self.is_known(X).astype(int)]
-        best = self.predict_proba(X).argmax(1)
-        return self.classes_[best]
+        alone = len(self.classes_) == 1
+        if not (alone or (isinstance(self.model_, EncoderModel) and self.model_.alarm)):
+            return self.classes_[self.predict_proba(X).argmax(1)]
+        labels = np.array([*self.model_.classes, UNKNOWN], None if self.classes_.dtype.kind == "U" else object)
+        answers = _answers(self.model_.answer, X)
+        return labels[[-1 if a.abnormal or (alone and not a.known) else int(a.probabilities.argmax()) for a in answers]]
 
     def score(self, X: Iterable[Sound], y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the sounds that `predict` gets right. For one class, "unknown" is right for any other label."""
@@ -183,7 +184,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) == 1:
             right = self.is_known(X) == (_labels(y) == _labels(self.classes_))
         else:
-            right = _labels(self.predict(X)) == _labels(y)
+            right = _as_answers(self.predict(X)) == _labels(y).astype(object)
         return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)))
 
     def is_known(self, X: Iterable[Sound], threshold: float | None = None) -> NDArray[np.bool_]:
@@ -293,6 +294,11 @@ def _labels(values: ArrayLike) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels == labels.round()).all()):
         raise FewsoundError("the labels are continuous values; a classifier needs classes, as text or whole numbers")
     return labels
+
+
+def _as_answers(predicted: NDArray[Any]) -> NDArray[Any]:
+    """Predictions that can be compared with `_labels`, although they may mix numbers with "unknown"."""
+    return np.array([as_label(label) if isinstance(label, str) else label for label in predicted.tolist()], object)
 
 
 def _answers(answer: Callable[[audio.Samples, float], Answer], sounds: Iterable[Sound]) -> list[Answer]:

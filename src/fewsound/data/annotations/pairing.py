@@ -214,18 +214,24 @@ def _collect(pairs: Sequence[_Pair], root: Path, remarks: list[str]) -> Annotati
     for pair in pairs:
         by_recording[pair.recording.resolve()].append(pair)
     unedited = {file for file in {pair.file for pair in pairs} if is_unedited(file)}
-    marked, unreviewed = {}, []
+    marked, unreviewed, any_reviewed = {}, [], any(pair.file not in unedited for pair in pairs)
     for found in by_recording.values():
         edited = [pair for pair in found if pair.file not in unedited]  # corrections replace the detections
         used = edited or found
         unreviewed += [] if edited else [used[0].file.name]
+        if any_reviewed and not edited:  # the model would learn its own mistakes, or be scored against them
+            continue
         if _are_versions([pair for pair in used if pair.by_name]):
             problems.append(f"{used[0].recording}: {' and '.join(pair.file.name for pair in used)}")
         marked[used[0].recording] = [annotation for pair in used for annotation in pair.annotations]
     refuse_all("recordings with annotation files that differ; keep one for each, or join them", problems)
     if unreviewed:
         count, names = counted(len(unreviewed), "recording"), ", ".join(sorted(unreviewed)[:10])
-        remarks.append(f"the annotations of {count} are detections that were not edited, such as {names}")
+        outcome = "They were left out; save a checked file under another name to use it" if any_reviewed else ""
+        remarks.append(
+            f"the annotations of {count} are detections that were not edited, such as {names}. "
+            f"{outcome or 'They are used as they are, as there are no others'}"
+        )
     return Annotations.collect(marked, root, [*remarks, *sorted({pair.remark for pair in pairs} - {""})])
 
 
