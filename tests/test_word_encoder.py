@@ -84,7 +84,8 @@ def test_the_shipped_network_knows_a_word_in_another_voice_and_from_other_sounds
     assert (torch.cdist(first, second).argmin(1) == torch.arange(10)).sum() >= 7
     assert shipped.word_likeness(first).mean() > 0.8
     bell, hiss = np.sin(9000 * times) * np.exp(-8 * times), np.random.default_rng(0).standard_normal(RATE, np.float32)
-    for samples in (bell, hiss, 0 * hiss, np.tile(word(), 6)):
+    sentence = np.concatenate([word(name)[RATE // 3 : -RATE // 3] for name in WORDS.classes[:5]])
+    for samples in (bell, hiss, 0 * hiss, np.tile(word(), 6), sentence):
         assert shipped.word_likeness(shipped.embed(samples, RATE).values) < 0.3
 
 

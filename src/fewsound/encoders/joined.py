@@ -51,14 +51,19 @@ class JoinedEncoder(Encoder):
     def blocks_for(self, embeddings: Embedding) -> list[Block]:
         """The blocks, with each part's prior weight for clips like these."""
         shares = list(zip(self.parts, self.split(embeddings), strict=True))
-        opinions = [part.word_likeness(own.values) for part, own in shares]
-        likeness = max((float(opinion.mean()) for opinion in opinions if opinion is not None), default=0)
+        likeness = self.likeness_to_words(embeddings)
         unheard = self.high_band if self.view.band[1] <= TOP_HZ else None  # by the primary encoder
         weights = [
             prior.at(likeness) * (unheard.prior_factor(own, self._alike(embeddings)) if part is unheard else 1)
             for (part, own), prior in zip(shares, self.priors, strict=True)
         ]
         return _joined([part.blocks_for(own) for part, own in shares], weights)
+
+    def likeness_to_words(self, embeddings: Embedding) -> float:
+        """From 0 to 1, how much these clips sound like single spoken words, on average."""
+        shares = zip(self.parts, self.split(embeddings), strict=True)
+        opinions = [part.word_likeness(own.values) for part, own in shares]
+        return max((float(opinion.mean()) for opinion in opinions if opinion is not None), default=0)
 
     def _alike(self, embeddings: Embedding) -> float:
         """From 0 to 1, how nearly the primary encoder hears the same sound in all clips."""

@@ -113,6 +113,8 @@ class EncoderDescription(Config, frozen=True):
     @classmethod
     def read(cls, folder: Path) -> Self:
         content = read_json(folder / ENCODER_DESCRIPTION)
+        if "phones" in content:
+            raise FewsoundError(f"{folder} holds a word network, which cannot replace the procedural encoder")
         if "shape" not in content or not (folder / ENCODER_WEIGHTS).is_file():
             raise FewsoundError(f"{folder} is not an encoder: it needs {ENCODER_DESCRIPTION} and {ENCODER_WEIGHTS}")
         return cls.within(content, folder)

@@ -23,13 +23,14 @@ from fewsound.files import read_json, write_json
 
 STEP = 320  # samples between the places that the window may take
 ISOLATED = (0.55, 0.85)  # a clip counts as one word as the window's share of its loud sound rises between these
+FLUENT = (9.5, 15)  # and it counts as fluent speech instead, as `Heard.spread` rises between these
 
 
 class WordEncoder(Encoder):
     """Hears one window of a clip, where it is loudest. Gain and digital silence around the clip change no value."""
 
     kind, name, augmented = "words", "words", False
-    prior = Prior(sounds=0.05, words=2)
+    prior = Prior(sounds=0.05, words=1)  # half of all for words, since the classes may be speakers instead
     taper: Tensor
 
     def __init__(self, network: WordNetwork) -> None:
@@ -79,7 +80,7 @@ class WordEncoder(Encoder):
 
         inside = (starts >= first) & (starts < first + self.window)
         share = (power.square() * inside).sum(1) / power.square().sum(1).clamp_min(1e-20)
-        isolated = ((share - ISOLATED[0]) / (ISOLATED[1] - ISOLATED[0])).clamp(0, 1)
+        isolated = _ramp(share, *ISOLATED) * (1 - _ramp(heard.spread, *FLUENT))
         likeness = self.network.probe(heard.summary()).sigmoid() * isolated[:, None]
         values = torch.cat([self.network.whitened(heard.parts).flatten(1), likeness], 1)
         return Embedding(values, self._statistics(power, peaks[:, 0]))
@@ -98,3 +99,7 @@ class WordEncoder(Encoder):
         return Statistics(
             passed[:, -1].clamp_min(1) * STEP / self.rate, (between + 1) * STEP / self.rate, peaks, level_db
         )
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp(0, 1)

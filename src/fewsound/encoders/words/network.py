@@ -17,6 +17,7 @@ class Heard(NamedTuple):
 
     scores: Tensor  # [clips, steps, phones], with silence first
     parts: Tensor  # [clips, parts, channels]
+    spread: Tensor  # [clips]: the deviation of the speech over time, in steps
 
     def summary(self) -> Tensor:
         """[clips, 2 x channels]: the mean and deviation of the parts, which tell words from other sounds."""
@@ -62,7 +63,9 @@ class WordNetwork(nn.Module):
         scores = self.phones(features).float()
         speech = 1 - scores.detach().softmax(2)[..., 0]
         pace = (speech.square() * amplitude[:, 0] ** PACE_POWER).clamp_min(1e-12)
-        return Heard(scores, self._shares(pace) @ features)
+        weights, steps = pace / pace.sum(1, keepdim=True), torch.arange(pace.shape[1], device=pace.device)
+        spread = (weights * (steps - (weights * steps).sum(1, keepdim=True)).square()).sum(1).sqrt()
+        return Heard(scores, self._shares(pace) @ features, spread)
 
     def _shares(self, pace: Tensor) -> Tensor:
         """[clips, parts, steps]: overlapping parts that hold equal shares of the weights `pace` [clips, steps]."""
