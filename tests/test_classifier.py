@@ -108,7 +108,7 @@ def test_saving_replaces_only_a_model(fitted, tmp_path, content):
     [
         ("a.wav", ["a"], "for one file"),
         ([tone(100), tone(200)], ["a", "b"], r"or \(samples, rate\)"),
-        ([(tone(100), RATE)] * 2, ["a"], "2 sounds, 1 labels"),
+        ([(tone(100), RATE)] * 2, ["a"], "2 sounds and 1 labels"),
         ([(tone(100), RATE)] * 2, ["a", "a"], "one class needs at least"),
         ([(tone(100), RATE)] * 2, ["a", None], "none missing"),
         (["one.wav", (tone(100), 0), ([], RATE)], ["a", "b", "c"], r"(?s)\(3\).*one.wav: no such file.*rate of 0 Hz"),

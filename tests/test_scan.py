@@ -147,7 +147,7 @@ def test_a_correction_under_another_name_replaces_the_detections_even_after_a_mo
     shutil.move("night", "before")
     command("detect", "model", "before/night", "--out", "before/found")
     Path("before/found/a_corrected.txt").write_text("1\t2\tfrog\n")
-    shutil.copy("before/found/b.txt", "before/found/b_checked.txt")
+    shutil.copy(detections := next(Path("before/found").rglob("b.txt")), detections.with_stem("b_checked"))
     shutil.move("before", "after")
     assert read_back("after/found") == {"a.wav": [(1, 2, "frog")], "b.wav": B}
     assert all(Path(clip.audio).is_file() for clip in labelled_clips(Path("after/found")))

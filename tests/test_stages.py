@@ -178,6 +178,8 @@ def test_methods_share_draws_and_pretraining_and_a_grid_extends(experiment):
     assert len(draws[0]) == 6
     assert draws[0] != draws[1]
     assert len(results(experiment.work)) == 16
+    experiment(**grid, shots="1", seed=1, stop_stage=0)
+    assert [path.name for path in experiment.work.glob("data/own/draws/fold*")] == ["fold1_shots1_repeat1"]
 
 
 def test_an_interrupted_grid_is_reported_as_incomplete(experiment):

@@ -184,6 +184,13 @@ class TestAlarm:
         assert model.predict(sounds).tolist() == ["normal", "unknown"]
         assert model.score(sounds, ["normal", "whine"]) == 1
 
+    def test_more_normal_sound_needs_no_labels_and_a_fault_leaves_the_alarm_as_it_was(self):
+        model = SoundClassifier().fit([(hum(seed), RATE) for seed in range(6)])
+        before = model.partial_fit([(hum(seed), RATE) for seed in (6, 7)]).model_.alarm.head.state_dict()
+        assert len(model.model_.training_set.clips) == 8
+        model.partial_fit([(hum(seed, whine=0.05), RATE) for seed in (30, 31)], ["whine"] * 2)
+        assert all(tensor.equal(before[name]) for name, tensor in model.model_.alarm.head.state_dict().items())
+
     def test_an_alarm_that_learns_one_fault_still_catches_another(self, command, tmp_path):
         SoundClassifier().fit([(hum(seed), RATE) for seed in range(8)]).save(tmp_path / "model")
         for seed in range(3):

@@ -64,13 +64,13 @@ def score_stored_model(
         findings += _alarm_rates(clips, answers, classes[0])
         clips = [clip if clip.label in classes else replace(clip, label=UNKNOWN) for clip in clips]
         classes = [*classes, UNKNOWN]
-        probabilities = {key: [answer.known, not answer.known] for key, answer in answers.items()}
+        probabilities = {key: [float(answer.known), float(not answer.known)] for key, answer in answers.items()}
     else:
         findings += _other_classes([clip for clip in clips if clip.label not in classes], answers)
         clips = [clip for clip in clips if clip.label in classes]
         probabilities = {key: answer.probabilities.tolist() for key, answer in answers.items()}
         if alarm:  # as in `classify`, a clip that the alarm refuses is not answered as normal
-            refusal = [0] * len(classes) + [1]
+            refusal = [0.0] * len(classes) + [1.0]
             probabilities = {key: refusal if answers[key].abnormal else [*own, 0] for key, own in probabilities.items()}
     if not clips:
         raise FewsoundError(f"no new clip in {data} is of a class of the model, which has {', '.join(classes)}")

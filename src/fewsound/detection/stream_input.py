@@ -16,12 +16,20 @@ def checked_threshold(threshold: float | None, default: float) -> float:
     return float(threshold)
 
 
+def checked_rate(rate: float) -> float:
+    """A caller's sample rate for a stream."""
+    if not (isinstance(rate, int | float | np.number) and limits.LOWEST_RATE <= rate <= limits.HIGHEST_RATE):
+        raise FewsoundError(
+            f"the rate must be a number from {limits.LOWEST_RATE:,} to {limits.HIGHEST_RATE:,} Hz, not {rate!r}"
+        )
+    return rate
+
+
 class StreamInput:
     """Turns the blocks of one stream into mono samples, counts them, and refuses any that come after its end."""
 
     def __init__(self, rate: float) -> None:
-        limits.require_format(rate)
-        self.rate, self.samples, self._ended = rate, 0, False
+        self.rate, self.samples, self._ended = checked_rate(rate), 0, False
 
     def take(self, block: ArrayLike) -> audio.Samples:
         """The block as mono floats, which may share its memory."""

@@ -19,7 +19,7 @@ from fewsound.detection.events import Event
 from fewsound.detection.head import DetectorHead
 from fewsound.detection.naming import NamingDetector
 from fewsound.detection.normal import NormalProfile
-from fewsound.detection.stream_input import checked_threshold
+from fewsound.detection.stream_input import checked_rate, checked_threshold
 from fewsound.detection.training import fit_detector
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.encoders.procedural.encoder import ProceduralEncoder
@@ -176,7 +176,7 @@ class EncoderModel(Model):
 
         `warn` is told if the stream lacks some of the model's band.
         """
-        alarm = self.stream_alarm
+        alarm, rate = self.stream_alarm, checked_rate(rate)
         listener = self._anomaly_detector(alarm, rate, threshold) if alarm else self._event_detector(rate, threshold)
         return BandCheck(listener, rate, self.band, warn) if self.encoder.bandwidth else listener
 

@@ -107,7 +107,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(
         self,
         X: Iterable[Sound] = (),
-        y: ArrayLike = (),
+        y: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
@@ -118,7 +118,7 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
 
         The earlier audio is not needed. The classes listed in `remove` are taken out first. A sound that is given again
         replaces its earlier entry. `classes` is accepted as in scikit-learn, and has no effect. `unlabelled` sounds
-        join those that were given earlier.
+        join those that were given earlier. Without `y`, an alarm of one class takes the sounds as more normal sound.
 
         Examples
         --------
@@ -129,8 +129,11 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         removed = _labels(np.atleast_1d(np.asarray(remove, object))).tolist()
         if not (removed or hasattr(self, "model_")):
             return self.fit(X, y, groups, unlabelled=unlabelled)
-        model, sounds, labels = self._encoder_model, SoundList(X), _labels(y)
+        model, sounds = self._encoder_model, SoundList(X)
         model.require_training_set()
+        if y is None:
+            y = [model.alarm.label] * len(sounds.listed) if model.alarm and not model.classifier else []
+        labels = _labels(y)
         if len(labels) and (labels.dtype.kind == "U") != (self.classes_.dtype.kind == "U"):
             raise FewsoundError("the new labels must be text if the model's are, and numbers if the model's are")
         own = {label: label for label in model.classes}  # so that 1.0 names the class 1
@@ -181,10 +184,11 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Iterable[Sound], y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the sounds that `predict` gets right. For one class, "unknown" is right for any other label."""
         check_is_fitted(self)
-        if len(self.classes_) == 1:
-            right = self.is_known(X) == (_labels(y) == _labels(self.classes_))
-        else:
-            right = _as_answers(self.predict(X)) == _labels(y).astype(object)
+        alone, labels = len(self.classes_) == 1, _labels(y)
+        answers = self.is_known(X) if alone else _as_answers(self.predict(X))
+        if not 0 < len(answers) == len(labels):
+            raise FewsoundError(f"there are {counted(len(answers), 'sound')} and {counted(len(labels), 'label')}")
+        right = answers == (labels == _labels(self.classes_) if alone else labels.astype(object))
         return float(np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)))
 
     def is_known(self, X: Iterable[Sound], threshold: float | None = None) -> NDArray[np.bool_]:
@@ -257,7 +261,9 @@ def _give_labels(source: SoundList, labels: Sequence[Any], groups: ArrayLike | N
     names = None if groups is None else _column(groups, "groups")
     counts = len(source.listed), len(labels), len(source.listed if names is None else names)
     if len(set(counts)) > 1:
-        raise FewsoundError("there are {} sounds, {} labels and {} groups".format(*counts))
+        raise FewsoundError(
+            "there are {} sounds and {} labels".format(*counts) + ("" if names is None else f", and {counts[2]} groups")
+        )
     if not labels:
         raise FewsoundError("there are no sounds to train on")
     values = {str(label): label for label in labels}

@@ -8,6 +8,7 @@ from typing import Any
 from fewsound.data.clip import Clip, classes_of
 from fewsound.data.findings import Finding, note, warning
 from fewsound.detection.normal import CUT_SECONDS, NormalFit, fit_normal
+from fewsound.encoders.embedding import Embedding
 from fewsound.encoders.foreign import foreign_embeddings
 from fewsound.encoders.joined import JoinedEncoder
 from fewsound.errors import FewsoundError, counted
@@ -21,6 +22,7 @@ from fewsound.model.training_set import TrainingSet
 from fewsound.model.unlabelled_input import UnlabelledInput
 from fewsound.model.unlabelled_set import merged
 
+CLIPS_FOR_VOICES = 4  # a class; held-out clips then outweigh the prior for words
 UNLABELLED_NEEDS_CLASSES = (
     "unlabelled sound only helps to tell two or more classes apart, and these clips have one. "
     "If that sound is all normal, add it to the normal sound; otherwise leave it out"
@@ -55,6 +57,7 @@ def fit_model(
         if training_set.pool:
             classifier = with_unlabelled(classifier, variants, clips, training_set.pool.values())
         findings += [*_unlabelled_findings(training_set), *map(note, classifier.level.remarks(classes))]
+        findings += _words_or_voices(encoder, variants[:, 0], clips)
         novelty = fit_novelty(
             encoder.of_primary(variants), clips, model.primary.blocks, foreign_embeddings(model.primary)
         )
@@ -66,6 +69,15 @@ def fit_model(
         return replace(model, novelty=_fit_normal(model, training_set, clips).head if enough else None), []
     _require_windows(training_set)
     return _with_alarm(model, classes[0])
+
+
+def _words_or_voices(encoder: JoinedEncoder, embeddings: Embedding, clips: Sequence[Clip]) -> Iterator[Finding]:
+    """So few clips cannot show whether the classes are words or speakers."""
+    if encoder.likeness_to_words(embeddings) > 0.5 and len(clips) < CLIPS_FOR_VOICES * len(classes_of(clips)):
+        yield note(
+            "The clips sound like single words, so the model attends to what is said. If the classes are "
+            f"speakers or voices instead, give each at least {CLIPS_FOR_VOICES} clips of different words, or sentences"
+        )
 
 
 def _unlabelled_findings(training_set: TrainingSet) -> Iterator[Finding]:
@@ -80,7 +92,9 @@ def _unlabelled_findings(training_set: TrainingSet) -> Iterator[Finding]:
 def _with_alarm(model: EncoderModel, label: Any) -> tuple[EncoderModel, list[Finding]]:
     """The model with an alarm for one of its classes."""
     training_set = model.require_training_set()
-    fit = _fit_normal(model, training_set, [clip for clip in training_set.clips if clip.label == str(label)])
+    faults = set(classes_of(training_set.clips)) - {str(label)}
+    normal = training_set.without(faults) if faults else training_set  # faults would change the groups that are found
+    fit = _fit_normal(model, normal, normal.clips)
     findings = [*map(warning, fit.warnings()), *map(note, fit.remarks())]
     return replace(model, alarm=Alarm(label, fit.head, fit.profile)), findings
 

@@ -1,5 +1,6 @@
 """From options and settings to the data sets, runs and jobs of an experiment."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from fewsound.errors import FewsoundError
 from fewsound.evaluation.results import CLEAN, NO_UNLABELLED, Condition, Run, Snr, folder_name
 from fewsound.features.feature_set import FeatureSet, NoisyFeatureSet
 from fewsound.features.options import Waveform
+from fewsound.files import read_json, write_json
+from fewsound.hashing import fingerprint
 from fewsound.methods.base import FineTune, Method
 from fewsound.methods.forest.method import ForestMethod
 from fewsound.methods.settings import MethodOptions
@@ -26,6 +29,8 @@ from fewsound.recipe.settings import Settings
 from fewsound.recipe.sources import noise_dataset, source_dataset, source_names, target_dataset, unlabelled_datasets
 
 Features = TypeVar("Features", bound=FeatureSet)
+
+ORIGIN = ".origin.json"  # in draws/
 
 
 class Plan:
@@ -156,9 +161,14 @@ class Plan:
     def save_draws(self) -> None:
         """Write each draw's training and test clips. Validation clips differ by method, and are in its utt2role."""
         draws = {f"fold{run.fold}_shots{run.condition.shots}_repeat{run.repeat}": self.draw(run) for run in self.runs}
+        folder = self.target.folder / "draws"
+        origin = fingerprint(self.options.seed, [(clip.id, clip.label, clip.fold) for clip in self.target.clips])
+        if read_json(folder / ORIGIN).get("fingerprint", origin) != origin:
+            shutil.rmtree(folder)  # draws from other clips or another seed
+        write_json(folder / ORIGIN, {"fingerprint": origin})
         for name, draw in draws.items():
             sides = {clip.id: "train" for clip in draw.train} | {clip.id: "test" for clip in draw.test}
-            write_table(self.target.folder / "draws" / name, sides)
+            write_table(folder / name, sides)
 
     @cached_property
     def models(self) -> dict[Run, FineTune]:

@@ -34,7 +34,8 @@ class EventReport:
         sweep = self.scorer.by_threshold(self.sweep)
         by_threshold = [[f"{threshold:g}", *_cells(score)] for threshold, score in sweep.items()]
         rule = (
-            f"A hit has the right label and overlaps one annotated event by an IoU of {self.scorer.min_iou:g} or more."
+            "A hit has the right label and overlaps one annotated event: their intersection over union (IoU) is "
+            f"{self.scorer.min_iou:g} or more."
         )
         advice = "Give the threshold that suits you to `fewsound detect --threshold`."
         title = f"Events by class, at threshold {self.threshold:.4g}"

@@ -21,7 +21,7 @@ from fewsound.errors import FewsoundError, counted, refuse_all
 # What may stand between a recording's name and the suffix of its annotation file, as in a.Table.1.selections.txt.
 _ADDITION = re.compile(
     r"(\.[a-z][^.]*(\.[^.]+)*)?\.selections?(\.table)?([._ -]\w+)?"
-    r"|([._ -]+(labels?|label track|annotations?|annotated|events|detections|audacity|raven|corrected|reviewed))*"
+    r"|([._ -]+(labels?|label track|annotations?|annotated|events|detections|audacity|raven|corrected|reviewed|checked))*"
 )
 
 
@@ -227,7 +227,7 @@ def _collect(pairs: Sequence[_Pair], root: Path, remarks: list[str]) -> Annotati
     refuse_all("recordings with annotation files that differ; keep one for each, or join them", problems)
     if unreviewed:
         count, names = counted(len(unreviewed), "recording"), ", ".join(sorted(unreviewed)[:10])
-        outcome = "They were left out; save a checked file under another name to use it" if any_reviewed else ""
+        outcome = "They were left out; to use a checked one, add _checked to its name" if any_reviewed else ""
         remarks.append(
             f"the annotations of {count} are detections that were not edited, such as {names}. "
             f"{outcome or 'They are used as they are, as there are no others'}"
