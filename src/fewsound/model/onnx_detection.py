@@ -160,4 +160,5 @@ class DetectionGraph(nn.Module):
             activity = self.frames(features.frame_inputs())[0].sigmoid()
             spans, confidences = self.events(features, activity, background.amax((0, 1)) < 2 * SILENCE)
         states = self.states(features, power[0].sum(1)) if self.states else torch.zeros(1, self.classes)
-        return ((spans * self.shift + self.overhang) * self.scale).round().long(), confidences, states
+        edges = (spans * self.shift + self.overhang).float()  # onnxscript 0.6 cannot multiply integers by a float
+        return (edges * self.scale).round().long(), confidences, states

@@ -21,7 +21,8 @@ from fewsound.errors import FewsoundError, counted, refuse_all
 # What may stand between a recording's name and the suffix of its annotation file, as in a.Table.1.selections.txt.
 _ADDITION = re.compile(
     r"(\.[a-z][^.]*(\.[^.]+)*)?\.selections?(\.table)?([._ -]\w+)?"
-    r"|([._ -]+(labels?|label track|annotations?|annotated|events|detections|audacity|raven|corrected|reviewed|checked))*"
+    r"|([._ -]+(labels?|label track|annotations?|annotated|events|detections"
+    r"|audacity|raven|corrected|reviewed|checked))*"
 )
 
 
