@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 
 from fewsound.errors import FewsoundError, suggest
 
+SPINS = "3000"  # tens of microseconds, which bridges the gaps within a training step; sleeping at once would not
+
 
 class Parser(argparse.ArgumentParser):
     """An ArgumentParser that answers an unknown option with the nearest known one."""
@@ -51,6 +53,8 @@ class Parser(argparse.ArgumentParser):
 @contextmanager
 def program() -> Iterator[None]:
     """End with a message instead of a traceback, and print UTF-8 in any locale."""
+    if "OMP_WAIT_POLICY" not in os.environ:  # torch's idle threads would spin for milliseconds, and slow other programs
+        os.environ.setdefault("GOMP_SPINCOUNT", SPINS)
     gc.set_threshold(50_000)  # importing torch, and exiting, would spend 0.3 s looking for cycles
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
