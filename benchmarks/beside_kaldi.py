@@ -24,7 +24,7 @@ from fewsound.methods.dbn.settings import DnnShape
 from fewsound.model.network_model import NetworkModel
 from fewsound.threads import cores
 
-HOURS, INPUTS, CLASSES = 5, 520, 10
+INPUTS, CLASSES = 520, 10
 FBANK = ROOT / "conf" / "fbank.conf"
 COMMON = "--use-gpu=no --momentum=0.5"
 
@@ -54,7 +54,12 @@ class BesideKaldi:
 
     def features(self) -> Iterator[Row]:
         """fewsound also writes CMVN statistics and checksums."""
-        links, jobs = repeated(self.wavs, HOURS, self.folder / "long"), range(cores())
+        yield from self._features(5, (1, 0))
+        yield from self._features(20, (0,))
+
+    def _features(self, hours: int, dithers: tuple[int, ...]) -> Iterator[Row]:
+        shutil.rmtree(self.folder / "long", ignore_errors=True)
+        links, jobs = repeated(self.wavs, hours, self.folder / "long"), range(cores())
         for job in jobs:
             write_table(self.folder / f"{job}.scp", {link.stem: link for link in links[job :: len(jobs)]})
         settings: dict[str, object] = {"demo": {"clips_per_class": 2}, "dnn": {"fbank": "fbank.conf"}}
@@ -74,11 +79,11 @@ class BesideKaldi:
                 ark.unlink()
             os.sync()
 
-        for dither in (1, 0):
+        for dither in dithers:
             (self.folder / "fbank.conf").write_text(f"{FBANK.read_text()}--dither={dither}\n")
             self.recipe(settings, stages)
             mine, peer = best_of(partial(self.recipe, settings, f"{stages} --stage 1"), theirs, before=clear)
-            yield Row(f"Stage 1, {HOURS} hours, dither {dither}", "compute-fbank-feats", mine, peer)
+            yield Row(f"Stage 1, {hours} hours, dither {dither}", "compute-fbank-feats", mine, peer)
 
     @cached_property
     def frames(self) -> int:

@@ -17,13 +17,17 @@ FIT = """import sys, pathlib, fewsound
 paths = sorted(pathlib.Path(sys.argv[1]).glob("*/*"))
 fewsound.SoundClassifier().fit(paths, [path.parent.name for path in paths])"""
 
+STREAM = 'cat "$2" | "$0" detect "$1" -'
 
-def write_clips(paths: list[Path], count: int, folder: Path) -> None:
+
+def write_clips(paths: list[Path], count: int, folder: Path, first_round: int = 0) -> None:
     """As WAV files. Each further round of the clips plays 2% faster, so that none is a copy."""
     for number in range(count):
         turn, place = divmod(number * max(1, len(paths) // count), len(paths))
         samples, rate = audio.read(str(paths[place]))
-        audio.write(folder / paths[place].parent.name / f"{number}.wav", samples, round(rate * 1.02**turn))
+        audio.write(
+            folder / paths[place].parent.name / f"{number}.wav", samples, round(rate * 1.02 ** (first_round + turn))
+        )
 
 
 def write_recording(clips: Path, path: Path) -> None:
@@ -44,6 +48,8 @@ def commands(folder: Path) -> dict[str, list[object]]:
         "`fewsound evaluate --report`": [FEWSOUND, "evaluate", clips, "--report", folder / "report.html"],
         "`fewsound classify`": [FEWSOUND, "classify", model, clips],
         "`fewsound detect`, 9 s for each clip": [FEWSOUND, "detect", model, folder / "long.wav"],
+        "`fewsound detect -`, the same as a stream": ["sh", "-c", STREAM, FEWSOUND, model, folder / "long.wav"],
+        "`fewsound update`, with 10 more clips": [FEWSOUND, "update", model, folder / "more"],
         "`SoundClassifier().fit`": [sys.executable, "-c", FIT, clips],
         **{f"`run.sh --data`, stage {n}": [*recipe, "--stage", n, "--stop-stage", n] for n in range(6)},
         "`run.sh --data`, with nothing to do": recipe,
@@ -58,6 +64,7 @@ def main() -> None:
     for count in arguments.clips:
         with tempfile.TemporaryDirectory() as name:
             write_clips(recordings(arguments.corpora / "esc10"), count, Path(name) / "clips")
+            write_clips(recordings(arguments.corpora / "esc10"), 10, Path(name) / "more", first_round=-1)
             write_recording(Path(name) / "clips", Path(name) / "long.wav")
             for title, command in commands(Path(name)).items():
                 rows[title].append("{:.1f} s, {:,.0f} MB".format(*time_and_memory(*command)))

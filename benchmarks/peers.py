@@ -90,14 +90,13 @@ def classify_rows(clips: Path) -> Iterator[Row]:
         return lambda: [encoder.embed(*sound) for sound in sounds]
 
     peers = [embedding(load_part(parse_name(name))) for name in names.values()]
+    short = [(samples[np.abs(samples).argmax() :][: rate // 10], rate) for samples, rate in sounds]
     torch.set_num_threads(1)
-    ours, *others = best_of(partial(model.predict_proba, sounds), *peers)
+    ours, brief, *others = best_of(*(partial(model.predict_proba, some) for some in (sounds, short)), *peers)
     torch.set_num_threads(cores())
     for peer, theirs in zip(names, others, strict=True):
-        yield Row("Classifying 5 s of samples, one thread", peer, ours, theirs, len(sounds), " clips/s")
-    short = [(samples[np.abs(samples).argmax() :][: rate // 10], rate) for samples, rate in sounds]
-    brief, whole = best_of(partial(model.predict_proba, short), partial(model.predict_proba, sounds))
-    yield Row("Classifying 0.1 s of samples", "fewsound on 5 s", brief, whole, len(sounds), " clips/s")
+        yield Row("Classifying 5 s, one thread", peer, ours, theirs, len(sounds), " clips/s")
+    yield Row("Classifying 0.1 s, one thread", "fewsound on 5 s", brief, ours, len(sounds), " clips/s")
 
 
 def main() -> None:
