@@ -198,7 +198,7 @@ def test_a_stream_takes_integers_and_channels_and_survives_a_bad_block():
     assert events and events == detected(machine(), integers / 32768)
     with pytest.raises(FewsoundError, match="stream is finished"):
         detector.push(integers)
-    with pytest.raises(FewsoundError, match="rate must be .* not 16$"):
+    with pytest.raises(FewsoundError, match=r"rate must be .* not 16$"):
         detected(machine(), integers, rate=16)
 
 
