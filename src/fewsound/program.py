@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 from fewsound.errors import FewsoundError, suggest
 
-SPINS = "3000"  # tens of microseconds, which bridges the gaps within a training step; sleeping at once would not
+# An idle OpenMP thread spins for tens of microseconds before it sleeps. Sleeping at once would slow training steps.
+SPINS = "3000"
 
 
 class Parser(argparse.ArgumentParser):

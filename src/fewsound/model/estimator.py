@@ -178,8 +178,12 @@ class SoundClassifier(ClassifierMixin, BaseEstimator):
         if not (alone or (isinstance(self.model_, EncoderModel) and self.model_.alarm)):
             return self.classes_[self.predict_proba(X).argmax(1)]
         labels = np.array([*self.model_.classes, UNKNOWN], None if self.classes_.dtype.kind == "U" else object)
-        answers = _answers(self.model_.answer, X)
-        return labels[[-1 if a.abnormal or (alone and not a.known) else int(a.probabilities.argmax()) for a in answers]]
+
+        def label_index(answer: Answer) -> int:
+            is_unknown = answer.abnormal or (alone and not answer.known)
+            return len(self.classes_) if is_unknown else int(answer.probabilities.argmax())
+
+        return labels[[label_index(answer) for answer in _answers(self.model_.answer, X)]]
 
     def score(self, X: Iterable[Sound], y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the sounds that `predict` gets right. For one class, "unknown" is right for any other label."""

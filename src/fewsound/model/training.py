@@ -22,7 +22,7 @@ from fewsound.model.training_set import TrainingSet
 from fewsound.model.unlabelled_input import UnlabelledInput
 from fewsound.model.unlabelled_set import merged
 
-CLIPS_FOR_VOICES = 4  # a class; held-out clips then outweigh the prior for words
+CLIPS_FOR_VOICES = 4  # per class: enough for held-out clips to show that the classes are speakers, not words
 UNLABELLED_NEEDS_CLASSES = (
     "unlabelled sound only helps to tell two or more classes apart, and these clips have one. "
     "If that sound is all normal, add it to the normal sound; otherwise leave it out"

@@ -30,7 +30,7 @@ from fewsound.recipe.sources import noise_dataset, source_dataset, source_names,
 
 Features = TypeVar("Features", bound=FeatureSet)
 
-ORIGIN = ".origin.json"  # in draws/
+ORIGIN = ".origin.json"  # in draws/: a fingerprint of the seed and the clips that the draws came from
 
 
 class Plan:

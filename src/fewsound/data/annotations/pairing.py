@@ -228,11 +228,12 @@ def _collect(pairs: Sequence[_Pair], root: Path, remarks: list[str]) -> Annotati
     refuse_all("recordings with annotation files that differ; keep one for each, or join them", problems)
     if unreviewed:
         count, names = counted(len(unreviewed), "recording"), ", ".join(sorted(unreviewed)[:10])
-        outcome = "They were left out; to use a checked one, add _checked to its name" if any_reviewed else ""
-        remarks.append(
-            f"the annotations of {count} are detections that were not edited, such as {names}. "
-            f"{outcome or 'They are used as they are, as there are no others'}"
+        outcome = (
+            "They were left out; to use a checked one, add _checked to its name"
+            if any_reviewed
+            else "They are used because there are no other annotations"
         )
+        remarks.append(f"the annotations of {count} are detections that were not edited, such as {names}. {outcome}")
     return Annotations.collect(marked, root, [*remarks, *sorted({pair.remark for pair in pairs} - {""})])
 
 

@@ -23,14 +23,14 @@ from fewsound.files import read_json, write_json
 
 STEP = 320  # samples between the places that the window may take
 ISOLATED = (0.55, 0.85)  # a clip counts as one word as the window's share of its loud sound rises between these
-FLUENT = (9.5, 15)  # and it counts as fluent speech instead, as `Heard.spread` rises between these
+FLUENT = (9.5, 15)  # and it counts as fluent speech instead, as `WordFeatures.spread` rises between these
 
 
 class WordEncoder(Encoder):
     """Hears one window of a clip, where it is loudest. Gain and digital silence around the clip change no value."""
 
     kind, name, augmented = "words", "words", False
-    prior = Prior(sounds=0.05, words=1)  # half of all for words, since the classes may be speakers instead
+    prior = Prior(sounds=0.05, words=1)  # for words, as much as the primary encoder: the classes may be speakers
     taper: Tensor
 
     def __init__(self, network: WordNetwork) -> None:

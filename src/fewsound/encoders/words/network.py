@@ -12,8 +12,8 @@ from fewsound.encoders.words.settings import WordShape
 PACE_POWER = 0.65  # a step's weight in the parts is its amplitude raised to this, if it is speech
 
 
-class Heard(NamedTuple):
-    """What the network makes of clips. A step is two frames."""
+class WordFeatures(NamedTuple):
+    """The network's outputs for a batch of clips. A step is two frames."""
 
     scores: Tensor  # [clips, steps, phones], with silence first
     parts: Tensor  # [clips, parts, channels]
@@ -52,7 +52,7 @@ class WordNetwork(nn.Module):
         self.probe = nn.Linear(2 * width, 1).requires_grad_(False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, power: Tensor) -> Heard:
+    def forward(self, power: Tensor) -> WordFeatures:
         """From mel power [clips, frames, bands] at any level."""
         relative = power / power.amax((1, 2), keepdim=True).clamp_min(1e-20)
         levels = (relative * 10 ** (self.shape.range_db / 10) + 1).log10()
@@ -65,7 +65,7 @@ class WordNetwork(nn.Module):
         pace = (speech.square() * amplitude[:, 0] ** PACE_POWER).clamp_min(1e-12)
         weights, steps = pace / pace.sum(1, keepdim=True), torch.arange(pace.shape[1], device=pace.device)
         spread = (weights * (steps - (weights * steps).sum(1, keepdim=True)).square()).sum(1).sqrt()
-        return Heard(scores, self._shares(pace) @ features, spread)
+        return WordFeatures(scores, self._shares(pace) @ features, spread)
 
     def _shares(self, pace: Tensor) -> Tensor:
         """[clips, parts, steps]: overlapping parts that hold equal shares of the weights `pace` [clips, steps]."""
